@@ -1,0 +1,22 @@
+#include "lib/base/byte_range.h"
+
+#include "lib/base/status.h"
+
+namespace peercopy {
+
+absl::StatusOr<ByteRange> CheckRange(const Range& range, uint64_t limit) {
+  if (range.offset > limit) {
+    return Error(Reason::kOutOfRange, "offset %d is past the end, at %d bytes",
+                 range.offset, limit);
+  }
+  const uint64_t room = limit - range.offset;
+  const uint64_t size = range.size.value_or(room);
+  if (size > room) {
+    return Error(Reason::kOutOfRange,
+                 "%d bytes at offset %d run past the end, at %d bytes", size,
+                 range.offset, limit);
+  }
+  return ByteRange{range.offset, range.offset + size};
+}
+
+}  // namespace peercopy

@@ -1,0 +1,90 @@
+#include "lib/base/endpoint.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "lib/base/names.h"
+#include "lib/base/status.h"
+
+namespace peercopy {
+namespace {
+
+std::string_view Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+absl::StatusOr<std::string> DefaultPath() {
+  const std::string_view runtime = Environment("XDG_RUNTIME_DIR");
+  const std::string folder = runtime.empty()
+                                 ? absl::StrCat("/tmp/peercopy-", geteuid())
+                                 : absl::StrCat(runtime, "/peercopy");
+  // Whoever owns the folder could pose as the daemon and collect the data.
+  struct stat status;
+  if (lstat(folder.c_str(), &status) == 0 && status.st_uid != geteuid()) {
+    return absl::PermissionDeniedError(absl::StrFormat(
+        "%s belongs to user %d, not to you; choose a socket with "
+        "PEERCOPY_ENDPOINT",
+        folder, status.st_uid));
+  }
+  return folder + "/peercopy.sock";
+}
+
+absl::StatusOr<std::string> GivenPath(std::string_view endpoint) {
+  std::string_view path = endpoint;
+  const bool has_scheme = absl::ConsumePrefix(&path, "unix:");
+  if (path.empty() ||
+      (!has_scheme && path.front() != '/' && absl::StrContains(path, ':'))) {
+    return Error(Reason::kInvalidRequest,
+                 "%s is not an endpoint: write unix:PATH", Quote(endpoint));
+  }
+  if (absl::StartsWith(path, "///")) path.remove_prefix(2);
+  std::error_code error;
+  std::string absolute = std::filesystem::absolute(path, error);
+  if (error) return absl::ErrnoToStatus(error.value(), Quote(path));
+  return absolute;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> SocketPath(std::string_view endpoint) {
+  if (endpoint.empty()) endpoint = Environment("PEERCOPY_ENDPOINT");
+  ASSIGN_OR_RETURN(std::string path,
+                   endpoint.empty() ? DefaultPath() : GivenPath(endpoint));
+  constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
+  if (path.size() > kMaxPath) {
+    return Error(Reason::kInvalidRequest,
+                 "the socket path %s has %d bytes and the limit is %d",
+                 Quote(path), path.size(), kMaxPath);
+  }
+  return path;
+}
+
+absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path) {
+  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  if (!fd.valid() || connect(fd.get(), reinterpret_cast<sockaddr*>(&address),
+                             sizeof address) != 0) {
+    return absl::ErrnoToStatus(errno, "unix:" + path);
+  }
+  return fd;
+}
+
+std::string GrpcAddress(std::string_view path) {
+  // The address is a URI, in which these three have a meaning.
+  return absl::StrCat(
+      "unix://",
+      absl::StrReplaceAll(path, {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}}));
+}
+
+}  // namespace peercopy

@@ -1,0 +1,31 @@
+#ifndef PEERCOPY_LIB_BASE_NAMES_H_
+#define PEERCOPY_LIB_BASE_NAMES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace peercopy {
+
+inline constexpr size_t kMaxNameBytes = 255;
+
+// Checks the name of a buffer or kernel. Any text will do that is safe to print
+// and cannot be mistaken for an id ("@12") or a place ("cuda:0").
+absl::Status CheckName(std::string_view name);
+
+// A user's text for a message: quoted, safe to print and of bounded length.
+std::string Quote(std::string_view text);
+
+// A buffer for a message: by its name, or else by its id.
+std::string BufferLabel(std::string_view name, uint64_t id);
+
+// If `status` is a lack of memory, adds why replacing `name` needs so much.
+absl::Status ExplainReplacing(const absl::Status& status,
+                              std::string_view name);
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_BASE_NAMES_H_

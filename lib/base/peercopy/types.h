@@ -1,0 +1,152 @@
+// The plain values that the daemon and its clients exchange. The fields are
+// documented in peercopy/v1/resources.proto, which these types mirror.
+
+#ifndef PEERCOPY_LIB_BASE_PEERCOPY_TYPES_H_
+#define PEERCOPY_LIB_BASE_PEERCOPY_TYPES_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace peercopy {
+
+enum class Location { kDevice = 1, kHost };
+enum class Route { kLocal = 1, kPeer, kStaged, kHost };
+enum class RouteDemand { kAuto, kDirect, kStaged };
+enum class LinkState { kVerified = 1, kUnavailable, kDisabled, kFailed };
+
+std::string_view LocationName(Location location);
+std::string_view RouteName(Route route);
+std::string_view LinkStateName(LinkState state);
+
+struct DeviceInfo {
+  std::string uuid;
+  std::string name;
+  std::string kernel;
+  std::string pci_bus_id;
+  int numa_node = -1;
+  uint64_t memory_bytes = 0;
+  uint64_t allocated_bytes = 0;
+};
+
+struct LinkInfo {
+  std::string source_uuid;
+  std::string destination_uuid;
+  LinkState state = LinkState::kUnavailable;
+  std::string reason;
+};
+
+struct TopologyInfo {
+  std::vector<DeviceInfo> devices;
+  std::vector<LinkInfo> links;
+};
+
+struct KernelInfo {
+  std::string name;
+  std::string device_uuid;
+  bool dedicated = false;
+  uint64_t buffer_count = 0;
+  uint64_t buffer_bytes = 0;
+};
+
+struct BufferInfo {
+  uint64_t id = 0;
+  std::string name;
+  uint64_t generation = 0;
+  uint64_t lease_id = 0;
+  std::string kernel;
+  std::string device_uuid;
+  Location location = Location::kDevice;
+  uint64_t size = 0;
+};
+
+// A buffer, by name or by id.
+struct BufferRef {
+  // NOLINTBEGIN(google-explicit-constructor): any of these names a buffer.
+  BufferRef() = default;
+  BufferRef(std::string name) : name(std::move(name)) {}
+  BufferRef(const char* name) : name(name) {}
+  BufferRef(const BufferInfo& buffer) : id(buffer.id) {}
+  // NOLINTEND(google-explicit-constructor)
+  explicit BufferRef(uint64_t id) : id(id) {}
+
+  bool empty() const { return id == 0 && name.empty(); }
+
+  uint64_t id = 0;
+  std::string name;
+};
+
+// Part of a buffer. Without a size it runs to the end.
+struct Range {
+  uint64_t offset = 0;
+  std::optional<uint64_t> size;
+};
+
+// What keeps a new buffer (a name or a lease) and where it goes.
+struct NewBuffer {
+  std::string name;
+  uint64_t lease_id = 0;
+  // A kernel's name or a device's UUID. The client library also takes "cuda:N".
+  std::string kernel;
+  std::optional<Location> location;
+};
+
+// Give `destination` to write in place, or `new_buffer` to create or replace.
+struct CopySpec {
+  BufferRef source;
+  uint64_t source_offset = 0;
+  std::optional<uint64_t> size;
+  BufferRef destination;
+  uint64_t destination_offset = 0;
+  std::optional<NewBuffer> new_buffer;
+  RouteDemand route = RouteDemand::kAuto;
+};
+
+struct CopyResult {
+  Route route = Route::kLocal;
+  std::string reason;
+  uint64_t bytes = 0;
+  double seconds = 0;
+  BufferInfo destination;
+};
+
+struct ChecksumResult {
+  uint64_t xxh3 = 0;
+  uint64_t bytes = 0;
+};
+
+struct Limits {
+  uint64_t max_write_bytes = 0;
+  uint64_t max_read_bytes = 0;
+  uint64_t max_name_bytes = 0;
+  uint64_t max_buffers = 0;
+  uint64_t max_kernels = 0;
+  uint64_t max_dedicated_kernels = 0;
+  uint64_t max_leases = 0;
+  uint64_t max_pending_operations = 0;
+  uint64_t max_page_size = 0;
+  uint64_t remembered_requests = 0;
+};
+
+struct ServerInfo {
+  std::string version;
+  std::string platform;
+  std::string platform_detail;
+  std::string failure;
+  uint64_t buffer_count = 0;
+  uint64_t lease_count = 0;
+  uint64_t pending_operations = 0;
+  uint64_t host_bytes = 0;
+  uint64_t host_budget_bytes = 0;
+  uint64_t staging_bytes = 0;
+  Limits limits;
+};
+
+inline constexpr std::string_view kVersion = "0.1.0";
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_BASE_PEERCOPY_TYPES_H_

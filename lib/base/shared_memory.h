@@ -1,0 +1,40 @@
+#ifndef PEERCOPY_LIB_BASE_SHARED_MEMORY_H_
+#define PEERCOPY_LIB_BASE_SHARED_MEMORY_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "lib/base/unique_fd.h"
+
+namespace peercopy {
+
+inline constexpr uint64_t kPageBytes = 4096;
+
+// Zeroed host memory in a memfd. Its size is sealed and its pages reserved, so
+// no access can end in SIGBUS, and it does not count against /dev/shm.
+class SharedMemory {
+ public:
+  // Prefers `numa_node` unless that is negative.
+  static absl::StatusOr<SharedMemory> Create(uint64_t size, int numa_node = -1);
+
+  char* data() const { return mapping_.get(); }
+  uint64_t size() const { return mapping_.get_deleter().size; }
+  int fd() const { return fd_.get(); }
+
+ private:
+  struct Unmap {
+    void operator()(char* data) const;
+    uint64_t size;
+  };
+
+  SharedMemory(UniqueFd fd, char* data, uint64_t size)
+      : fd_(std::move(fd)), mapping_(data, Unmap{size}) {}
+
+  UniqueFd fd_;
+  std::unique_ptr<char, Unmap> mapping_;
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_BASE_SHARED_MEMORY_H_

@@ -1,0 +1,237 @@
+#include "lib/catalog/catalog.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/base/names.h"
+#include "lib/base/status.h"
+#include "lib/device/selection.h"
+
+namespace peercopy {
+namespace {
+
+absl::Status NoSuchBuffer(Id id) {
+  return Error(Reason::kBufferNotFound,
+               "there is no buffer with id %d: it was freed or replaced, or "
+               "belonged to an earlier daemon",
+               id);
+}
+
+}  // namespace
+
+void Catalog::Commit(Change change) {
+  std::visit([this](auto& record) { Apply(std::move(record)); }, change);
+}
+
+void Catalog::Apply(KernelRecord record) {
+  kernel_names_[record.name] = record.id;
+  if (record.built_in)
+    device_kernels_[CanonicalUuid(record.device_uuid)] = record.id;
+  KernelEntry& entry = kernels_[record.id];
+  entry.record = std::move(record);
+}
+
+void Catalog::Apply(BufferRecord record) {
+  const BufferRecord* namesake = BufferNamed(record.name);
+  if (namesake != nullptr && namesake->id != record.id) Orphan(namesake->id);
+  const auto [stored, added] = buffers_.try_emplace(record.id);
+  if (!added) Unindex(stored->second);
+  stored->second = std::move(record);
+  Index(stored->second);
+}
+
+void Catalog::Apply(LeaseRecord record) {
+  if (record.held != 0) ++hold_counts_[record.held];
+  leases_[record.id].record = record;
+}
+
+void Catalog::Apply(Erase erase) {
+  if (const auto buffer = buffers_.find(erase.id); buffer != buffers_.end()) {
+    Unindex(buffer->second);
+    buffers_.erase(buffer);
+    ++erasures_;
+  } else if (const auto lease = leases_.find(erase.id);
+             lease != leases_.end()) {
+    const LeaseEntry& entry = lease->second;
+    while (!entry.buffers.empty()) Orphan(*entry.buffers.begin());
+    if (const Id held = entry.record.held;
+        held != 0 && --hold_counts_[held] == 0) {
+      hold_counts_.erase(held);
+      suspects_.push_back(held);
+    }
+    leases_.erase(lease);
+  } else if (const auto kernel = kernels_.find(erase.id);
+             kernel != kernels_.end()) {
+    const KernelEntry& entry = kernel->second;
+    while (!entry.buffers.empty()) Apply(Erase{*entry.buffers.begin()});
+    kernel_names_.erase(entry.record.name);
+    kernels_.erase(kernel);
+    ++erasures_;
+  }
+}
+
+void Catalog::Index(const BufferRecord& buffer) {
+  buffer_ids_.insert(buffer.id);
+  KernelEntry& kernel = kernels_.at(buffer.kernel);
+  kernel.buffers.insert(buffer.id);
+  kernel.buffer_bytes += buffer.size;
+  if (!buffer.name.empty()) buffer_names_[buffer.name] = buffer.id;
+  if (buffer.lease != 0) leases_.at(buffer.lease).buffers.insert(buffer.id);
+}
+
+void Catalog::Unindex(const BufferRecord& buffer) {
+  buffer_ids_.erase(buffer.id);
+  KernelEntry& kernel = kernels_.at(buffer.kernel);
+  kernel.buffers.erase(buffer.id);
+  kernel.buffer_bytes -= buffer.size;
+  if (!buffer.name.empty()) {
+    buffer_names_.erase(buffer.name);
+    uint64_t& floor = generation_floors_[FloorIndex(buffer.name)];
+    floor = std::max(floor, buffer.generation);
+  }
+  if (buffer.lease != 0) leases_.at(buffer.lease).buffers.erase(buffer.id);
+}
+
+void Catalog::Orphan(Id id) {
+  BufferRecord record = buffers_.at(id);
+  record.name.clear();
+  record.lease = 0;
+  Apply(std::move(record));
+  suspects_.push_back(id);
+}
+
+size_t Catalog::FloorIndex(std::string_view name) const {
+  return std::hash<std::string_view>()(name) % generation_floors_.size();
+}
+
+absl::StatusOr<const KernelRecord*> Catalog::FindKernel(
+    std::string_view key) const {
+  if (key.empty()) return &kernels_.begin()->second.record;
+  if (const auto named = kernel_names_.find(key);
+      named != kernel_names_.end()) {
+    return kernel(named->second);
+  }
+  if (const auto device = device_kernels_.find(CanonicalUuid(key));
+      device != device_kernels_.end()) {
+    return kernel(device->second);
+  }
+  return Error(Reason::kKernelNotFound, "there is no kernel or device %s",
+               Quote(key));
+}
+
+const KernelRecord* Catalog::kernel(Id id) const {
+  const auto found = kernels_.find(id);
+  return found == kernels_.end() ? nullptr : &found->second.record;
+}
+
+absl::StatusOr<const BufferRecord*> Catalog::FindBuffer(
+    const BufferRef& ref) const {
+  if (ref.empty()) {
+    return Error(Reason::kInvalidRequest, "a buffer's id or name is needed");
+  }
+  if (ref.id != 0) {
+    if (IsGarbage(ref.id)) return NoSuchBuffer(ref.id);
+    return BufferById(ref.id);
+  }
+  if (const BufferRecord* buffer = BufferNamed(ref.name)) return buffer;
+  return Error(Reason::kBufferNotFound, "there is no buffer named %s",
+               Quote(ref.name));
+}
+
+absl::StatusOr<const BufferRecord*> Catalog::BufferById(Id id) const {
+  const auto found = buffers_.find(id);
+  if (found == buffers_.end()) return NoSuchBuffer(id);
+  return &found->second;
+}
+
+const BufferRecord* Catalog::BufferNamed(std::string_view name) const {
+  const auto found = buffer_names_.find(name);
+  return found == buffer_names_.end() ? nullptr : &buffers_.at(found->second);
+}
+
+absl::StatusOr<const LeaseRecord*> Catalog::FindLease(Id id) const {
+  const auto found = leases_.find(id);
+  if (found == leases_.end()) {
+    return Error(Reason::kLeaseNotFound, "lease %d has ended, or never began",
+                 id);
+  }
+  return &found->second.record;
+}
+
+absl::StatusOr<const BufferRecord*> Catalog::HeldBy(Id lease) const {
+  ASSIGN_OR_RETURN(const LeaseRecord* record, FindLease(lease));
+  if (record->held == 0)
+    return Error(Reason::kInvalidRequest, "lease %d holds no buffer", lease);
+  return BufferById(record->held);
+}
+
+uint64_t Catalog::NextGeneration(std::string_view name) const {
+  const BufferRecord* current = BufferNamed(name);
+  return 1 +
+         (current ? current->generation : generation_floors_[FloorIndex(name)]);
+}
+
+bool Catalog::IsGarbage(Id id) const {
+  const auto found = buffers_.find(id);
+  return found != buffers_.end() && found->second.name.empty() &&
+         found->second.lease == 0 && !hold_counts_.contains(id);
+}
+
+BufferInfo Catalog::Describe(const BufferRecord& buffer) const {
+  const KernelRecord& home = *kernel(buffer.kernel);
+  return {.id = buffer.id,
+          .name = buffer.name,
+          .generation = buffer.generation,
+          .lease_id = buffer.lease,
+          .kernel = home.name,
+          .device_uuid = home.device_uuid,
+          .location = buffer.location,
+          .size = buffer.size};
+}
+
+absl::StatusOr<BufferInfo> Catalog::Describe(const BufferRef& ref) const {
+  ASSIGN_OR_RETURN(const BufferRecord* buffer, FindBuffer(ref));
+  return Describe(*buffer);
+}
+
+KernelInfo Catalog::Describe(const KernelRecord& kernel) const {
+  const KernelEntry& entry = kernels_.at(kernel.id);
+  return {.name = kernel.name,
+          .device_uuid = kernel.device_uuid,
+          .dedicated = kernel.dedicated,
+          .buffer_count = entry.buffers.size(),
+          .buffer_bytes = entry.buffer_bytes};
+}
+
+Region Catalog::RegionOf(const BufferRecord& buffer, uint64_t offset) const {
+  return {buffer.storage, offset, buffer.location,
+          kernel(buffer.kernel)->lanes};
+}
+
+std::vector<KernelInfo> Catalog::ListKernels() const {
+  std::vector<KernelInfo> list;
+  list.reserve(kernel_names_.size());
+  for (const auto& [name, id] : kernel_names_)
+    list.push_back(Describe(*kernel(id)));
+  return list;
+}
+
+std::vector<BufferInfo> Catalog::ListBuffers(Id after, size_t count,
+                                             const KernelRecord* kernel) const {
+  const absl::btree_set<Id>& ids = kernel ? BuffersOf(*kernel) : buffer_ids_;
+  std::vector<BufferInfo> list;
+  for (auto id = ids.upper_bound(after); id != ids.end() && list.size() < count;
+       ++id) {
+    if (!IsGarbage(*id)) list.push_back(Describe(buffers_.at(*id)));
+  }
+  return list;
+}
+
+uint64_t Catalog::DedicatedKernelCount(int device) const {
+  return std::ranges::count_if(kernels_, [device](const auto& entry) {
+    const KernelRecord& record = entry.second.record;
+    return record.dedicated && record.lanes->device == device;
+  });
+}
+
+}  // namespace peercopy

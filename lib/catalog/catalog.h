@@ -1,0 +1,114 @@
+#ifndef PEERCOPY_LIB_CATALOG_CATALOG_H_
+#define PEERCOPY_LIB_CATALOG_CATALOG_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/status/statusor.h"
+#include "lib/catalog/records.h"
+#include "lib/transfer/transfer.h"
+
+namespace peercopy {
+
+inline constexpr uint64_t kMaxBuffers = 1 << 20;
+inline constexpr uint64_t kMaxKernels = 4096;
+inline constexpr uint64_t kMaxDedicatedKernels = 32;  // For each device.
+inline constexpr uint64_t kMaxLeases = 1 << 16;
+
+// The records, and indexes that follow from them. Not thread safe. A pointer
+// into it lasts until the next commit.
+class Catalog {
+ public:
+  // Ids start after `last_id`.
+  explicit Catalog(Id last_id) : last_id_(last_id) {}
+
+  Id NewId() { return ++last_id_; }
+
+  // The only way in which records change. The caller has checked `change`.
+  void Commit(Change change);
+
+  // By name or by device UUID. An empty key means the first device's kernel.
+  absl::StatusOr<const KernelRecord*> FindKernel(std::string_view key) const;
+  const KernelRecord* kernel(Id id) const;
+  // An orphan is found only while a lease holds it.
+  absl::StatusOr<const BufferRecord*> FindBuffer(const BufferRef& ref) const;
+  // Finds any orphan too, for operations that were admitted earlier.
+  absl::StatusOr<const BufferRecord*> BufferById(Id id) const;
+  const BufferRecord* BufferNamed(std::string_view name) const;
+  absl::StatusOr<const LeaseRecord*> FindLease(Id id) const;
+  absl::StatusOr<const BufferRecord*> HeldBy(Id lease) const;
+
+  // What publishing `name` now would make its generation.
+  uint64_t NextGeneration(std::string_view name) const;
+
+  // Whether `id` is an orphan that no lease holds.
+  bool IsGarbage(Id id) const;
+  // The buffers that may have become garbage since the last call.
+  std::vector<Id> TakeSuspects() { return std::exchange(suspects_, {}); }
+
+  BufferInfo Describe(const BufferRecord& buffer) const;
+  absl::StatusOr<BufferInfo> Describe(const BufferRef& ref) const;
+  KernelInfo Describe(const KernelRecord& kernel) const;
+  Region RegionOf(const BufferRecord& buffer, uint64_t offset) const;
+  const absl::btree_set<Id>& BuffersOf(const KernelRecord& kernel) const {
+    return kernels_.at(kernel.id).buffers;
+  }
+  std::vector<KernelInfo> ListKernels() const;
+  // Up to `count` buffers with ids above `after`, of one kernel unless null.
+  std::vector<BufferInfo> ListBuffers(Id after, size_t count,
+                                      const KernelRecord* kernel) const;
+
+  uint64_t buffer_count() const { return buffers_.size(); }
+  uint64_t kernel_count() const { return kernels_.size(); }
+  uint64_t lease_count() const { return leases_.size(); }
+  uint64_t DedicatedKernelCount(int device) const;
+  // Rises whenever a commit lets go of memory.
+  uint64_t erasures() const { return erasures_; }
+
+ private:
+  struct KernelEntry {
+    KernelRecord record;
+    absl::btree_set<Id> buffers;
+    uint64_t buffer_bytes = 0;
+  };
+  struct LeaseEntry {
+    LeaseRecord record;
+    absl::btree_set<Id> buffers;
+  };
+
+  void Apply(KernelRecord record);
+  void Apply(BufferRecord record);
+  void Apply(LeaseRecord record);
+  void Apply(Erase erase);
+  void Index(const BufferRecord& buffer);
+  void Unindex(const BufferRecord& buffer);
+  void Orphan(Id id);
+  size_t FloorIndex(std::string_view name) const;
+
+  Id last_id_;
+  std::map<Id, KernelEntry> kernels_;
+  absl::node_hash_map<Id, BufferRecord> buffers_;
+  absl::flat_hash_map<Id, LeaseEntry> leases_;
+
+  absl::btree_set<Id> buffer_ids_;
+  absl::flat_hash_map<std::string, Id> buffer_names_;
+  std::map<std::string, Id, std::less<>> kernel_names_;
+  absl::flat_hash_map<std::string, Id> device_kernels_;
+  absl::flat_hash_map<Id, uint64_t> hold_counts_;
+  // The highest generation given up by any name with this hash. It keeps a
+  // name's generations rising after a removal, in bounded memory.
+  std::array<uint64_t, 8192> generation_floors_{};
+  std::vector<Id> suspects_;
+  uint64_t erasures_ = 0;
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_CATALOG_CATALOG_H_

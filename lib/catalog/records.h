@@ -1,0 +1,70 @@
+#ifndef PEERCOPY_LIB_CATALOG_RECORDS_H_
+#define PEERCOPY_LIB_CATALOG_RECORDS_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "lib/memory/block.h"
+#include "lib/transfer/lane.h"
+#include "peercopy/types.h"
+
+namespace peercopy {
+
+// Kernels, buffers, leases and operations draw on one sequence. 0 is no id.
+using Id = uint64_t;
+using Tenant = uint32_t;
+
+// On whose behalf a call is made.
+struct Caller {
+  Tenant tenant = 0;
+  // If set, the call is cancelled when this lease ends.
+  Id lease = 0;
+};
+
+struct KernelRecord {
+  Id id = 0;
+  Tenant tenant = 0;
+  std::string name;
+  std::string device_uuid;
+  bool dedicated = false;
+  // Made at start. The device's UUID stands for this kernel.
+  bool built_in = false;
+  std::shared_ptr<Lanes> lanes;
+};
+
+// With neither name nor lease a buffer is an orphan, which lasts only while an
+// operation or a lease holds it.
+struct BufferRecord {
+  Id id = 0;
+  Tenant tenant = 0;
+  Id kernel = 0;
+  std::string name;
+  uint64_t generation = 0;
+  Id lease = 0;
+  Location location = Location::kDevice;
+  uint64_t size = 0;
+  // At least `size` bytes.
+  Storage storage;
+};
+
+struct LeaseRecord {
+  Id id = 0;
+  Tenant tenant = 0;
+  // A buffer that it keeps alive without owning it, or 0.
+  Id held = 0;
+};
+
+// Erasing a kernel erases its buffers. Erasing a lease orphans its buffers.
+struct Erase {
+  Id id = 0;
+};
+
+// Stores a record under its id, or erases one. A buffer record that takes a
+// name in use orphans the buffer that had it.
+using Change = std::variant<KernelRecord, BufferRecord, LeaseRecord, Erase>;
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_CATALOG_RECORDS_H_

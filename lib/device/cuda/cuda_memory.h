@@ -1,0 +1,29 @@
+#ifndef PEERCOPY_LIB_DEVICE_CUDA_CUDA_MEMORY_H_
+#define PEERCOPY_LIB_DEVICE_CUDA_CUDA_MEMORY_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "lib/cuda/driver.h"
+#include "lib/device/device.h"
+
+namespace peercopy::cuda {
+
+absl::StatusOr<uint64_t> Granule(const Driver& driver, CUdevice device);
+
+// Memory from the virtual memory API: it can be exported, belongs to no
+// context, and is released without waiting for unrelated copies.
+absl::StatusOr<std::unique_ptr<Memory>> AllocateOnDevice(const Driver& driver,
+                                                         CUcontext context,
+                                                         CUdevice device,
+                                                         uint64_t size);
+
+// A memfd pinned for every context. `context` must outlive it.
+absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
+                                                       CUcontext context,
+                                                       uint64_t size,
+                                                       int numa_node);
+
+}  // namespace peercopy::cuda
+
+#endif  // PEERCOPY_LIB_DEVICE_CUDA_CUDA_MEMORY_H_

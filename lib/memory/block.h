@@ -1,0 +1,69 @@
+#ifndef PEERCOPY_LIB_MEMORY_BLOCK_H_
+#define PEERCOPY_LIB_MEMORY_BLOCK_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "absl/container/inlined_vector.h"
+#include "lib/base/mutex.h"
+#include "lib/device/device.h"
+#include "lib/memory/budget.h"
+
+namespace peercopy {
+
+class Block;
+using BlockPtr = std::shared_ptr<Block>;
+
+// A buffer's memory: these blocks, one after the other.
+using Storage = absl::InlinedVector<BlockPtr, 1>;
+
+// Contiguous device or pinned host memory. Whatever uses it holds a reference,
+// which is how memory is kept from reuse until the device is done with it.
+class Block {
+ public:
+  // A whole allocation, with what it costs the device and the host.
+  Block(std::unique_ptr<Memory> memory, uint64_t size,
+        Budget::Charge device_charge, Budget::Charge host_charge);
+  // A slot in `slab`.
+  Block(BlockPtr slab, uint64_t offset, uint64_t size);
+
+  Address address() const { return address_; }
+  uint64_t size() const { return size_; }
+  // Whether it was all zeros when handed out.
+  bool zeroed() const {
+    return slab_ == nullptr && allocation_->memory->zeroed();
+  }
+
+  // Whether GrantAccess() has succeeded for `peer`.
+  bool HasAccess(const Device& peer) const;
+  // Lets `peer` reach this device memory. Slow.
+  absl::Status GrantAccess(const Device& peer);
+
+ private:
+  struct Allocation {
+    // Declared first, so that they are refunded after the memory is gone.
+    Budget::Charge device_charge;
+    Budget::Charge host_charge;
+    std::unique_ptr<Memory> memory;
+    Mutex granting;
+    // One bit for each device ordinal.
+    std::atomic<uint64_t> granted = 0;
+  };
+
+  Allocation& allocation() const {
+    return *(slab_ ? slab_->allocation_ : allocation_);
+  }
+
+  // Exactly one of these two is set.
+  const std::unique_ptr<Allocation> allocation_;
+  const BlockPtr slab_;
+  const Address address_;
+  const uint64_t size_;
+};
+
+uint64_t Capacity(const Storage& storage);
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_MEMORY_BLOCK_H_

@@ -1,0 +1,258 @@
+#include "lib/ops/engine.h"
+
+#include <utility>
+
+#include "absl/memory/memory.h"
+#include "lib/base/status.h"
+
+namespace peercopy {
+namespace {
+
+absl::Status Cancelled(const Progress& progress, const Work& work) {
+  if (!work.overwrites || progress.bytes_done == 0) {
+    return Error(Reason::kCancelled, "cancelled; nothing was changed");
+  }
+  return Error(
+      Reason::kInterrupted,
+      "cancelled after %d of %d bytes; the destination range is partly written",
+      progress.bytes_done.load(), progress.bytes_total.load());
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
+    std::unique_ptr<Fabric> fabric, Id last_id) {
+  auto engine = absl::WrapUnique(new Engine(std::move(fabric), last_id));
+  for (int device = 0; device < engine->fabric().device_count(); ++device) {
+    ASSIGN_OR_RETURN(std::shared_ptr<Lanes> lanes,
+                     engine->fabric().OpenLanes(device, /*dedicated=*/false));
+    const DeviceInfo& info = engine->fabric().info(device);
+    MutexLock lock(engine->mutex_);
+    engine->catalog_.Commit(KernelRecord{.id = engine->catalog_.NewId(),
+                                         .name = info.kernel,
+                                         .device_uuid = info.uuid,
+                                         .built_in = true,
+                                         .lanes = std::move(lanes)});
+  }
+  return engine;
+}
+
+Engine::~Engine() { Drain(Duration::zero()); }
+
+OperationPtr Engine::Submit(const Caller& caller, VerbPtr verb) {
+  auto operation = std::make_shared<Operation>();
+  operation->caller_ = caller;
+  operation->verb_ = std::move(verb);
+  Agenda agenda;
+  {
+    MutexLock lock(mutex_);
+    ++unreplied_;
+    operation->id_ = catalog_.NewId();
+    operation->status_ = Admit(*operation);
+    if (operation->status_.ok()) {
+      pending_.emplace_hint(pending_.end(), operation->id_, operation);
+      ordering_.Enter(*operation, operation->accesses_);
+      if (!operation->waiting()) Check(operation, agenda);
+    } else {
+      agenda.to_reply.push_back(operation);
+    }
+    Settle(agenda);
+  }
+  Perform(agenda);
+  return operation;
+}
+
+void Engine::Cancel(Operation& operation) {
+  Agenda agenda;
+  {
+    MutexLock lock(mutex_);
+    RequestCancel(operation, agenda);
+    Settle(agenda);
+  }
+  Perform(agenda);
+}
+
+void Engine::Drain(Duration grace) {
+  std::map<Id, OperationPtr> late;
+  {
+    Clock clock;
+    const Instant deadline = clock.Now() + grace;
+    MutexLock lock(mutex_);
+    draining_ = true;
+    while (unreplied_ > 0 && clock.Now() < deadline) {
+      all_replied_.WaitFor(mutex_, deadline - clock.Now());
+    }
+    late = pending_;
+  }
+  // Newest first, so that cancelling one does not start those behind it.
+  for (auto next = late.rbegin(); next != late.rend(); ++next)
+    Cancel(*next->second);
+  MutexLock lock(mutex_);
+  while (unreplied_ > 0) all_replied_.Wait(mutex_);
+}
+
+uint64_t Engine::pending_operations() const {
+  MutexLock lock(mutex_);
+  return unreplied_;
+}
+
+Scope Engine::ScopeOf(const Operation& operation) {
+  return {operation.caller_, operation.id_, catalog_, watches_, *fabric_};
+}
+
+absl::Status Engine::Admit(Operation& operation) {
+  if (!operation.verb_->releases()) {
+    RETURN_IF_ERROR(fabric_->health().status());
+    if (draining_)
+      return Error(Reason::kShuttingDown, "the daemon is shutting down");
+    if (pending_.size() >= kMaxPendingOperations) {
+      return Error(Reason::kLimitReached,
+                   "%d operations are pending, which is the limit",
+                   pending_.size());
+    }
+  }
+  if (operation.caller_.lease != 0) {
+    RETURN_IF_ERROR(catalog_.FindLease(operation.caller_.lease).status());
+  }
+  return operation.verb_->Admit(ScopeOf(operation), operation.accesses_);
+}
+
+void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
+  Work& work = operation->work_;
+  absl::Status& status = operation->status_;
+  if (!operation->verb_->releases()) status = fabric_->health().status();
+  if (status.ok()) status = operation->verb_->Check(ScopeOf(*operation), work);
+  if (!status.ok() || (work.steps.empty() && !work.needs_preparing)) {
+    agenda.to_reply.push_back(operation);
+    return;
+  }
+  if (work.overwrites) {
+    watches_.NoteWrite(work.overwrites->buffer, work.overwrites->range,
+                       operation->id_);
+  }
+  agenda.to_start.push_back(operation);
+}
+
+void Engine::RequestCancel(Operation& operation, Agenda& agenda) {
+  operation.progress_.cancelled = true;
+  if (!operation.waiting() || !operation.status_.ok()) return;
+  operation.status_ = Cancelled(operation.progress_, operation.work_);
+  agenda.to_reply.push_back(pending_.at(operation.id_));
+}
+
+void Engine::Settle(Agenda& agenda) {
+  // Retiring one operation can append others.
+  for (size_t next = 0; next < agenda.to_reply.size(); ++next) {
+    Retire(*agenda.to_reply[next], agenda);
+  }
+}
+
+void Engine::Retire(Operation& operation, Agenda& agenda) {
+  const uint64_t erasures = catalog_.erasures();
+  const uint64_t leases = catalog_.lease_count();
+  if (operation.status_.ok()) {
+    operation.status_ = operation.verb_->Commit(ScopeOf(operation));
+  }
+  pending_.erase(operation.id_);
+  for (Ordering::Ticket* ticket : ordering_.Leave(operation)) {
+    const auto& released = static_cast<Operation&>(*ticket);
+    // One that was cancelled while it waited is on the agenda already.
+    if (released.status_.ok()) Check(pending_.at(released.id_), agenda);
+  }
+  if (catalog_.lease_count() < leases) CancelThoseOfEndedLeases(agenda);
+  CollectGarbage(operation.accesses_);
+  operation.frees_memory_ =
+      catalog_.erasures() != erasures ||
+      (operation.work_.needs_preparing && !operation.status_.ok());
+}
+
+void Engine::CancelThoseOfEndedLeases(Agenda& agenda) {
+  for (const auto& [id, operation] : pending_) {
+    const Id lease = operation->caller_.lease;
+    if (lease != 0 && !catalog_.FindLease(lease).ok())
+      RequestCancel(*operation, agenda);
+  }
+}
+
+void Engine::CollectGarbage(const Accesses& accesses) {
+  const auto collect = [this](Id buffer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (catalog_.IsGarbage(buffer) && !ordering_.InUse(buffer)) {
+      catalog_.Commit(Erase{buffer});
+    }
+  };
+  for (const Id suspect : catalog_.TakeSuspects()) collect(suspect);
+  for (const Access& access : accesses) collect(access.buffer);
+}
+
+void Engine::Perform(Agenda& agenda) {
+  for (OperationPtr& operation : agenda.to_start) Start(std::move(operation));
+  for (const OperationPtr& operation : agenda.to_reply) Reply(*operation);
+}
+
+void Engine::Start(OperationPtr operation) {
+  if (!operation->work_.needs_preparing) {
+    Continue(std::move(operation), absl::OkStatus());
+    return;
+  }
+  fabric_->slow_executor().Post(
+      [this, operation = std::move(operation)]() mutable {
+        absl::Status status;
+        if (!operation->progress_.cancelled) {
+          status = operation->verb_->Prepare(*fabric_, operation->work_);
+        }
+        if (ReasonOf(status) == Reason::kDeviceFailed)
+          fabric_->health().Fail(status);
+        if (status.ok() && operation->progress_.cancelled)
+          status = absl::CancelledError();
+        Continue(std::move(operation), std::move(status));
+      });
+}
+
+void Engine::Continue(OperationPtr operation, absl::Status status) {
+  Work& work = operation->work_;
+  Progress& progress = operation->progress_;
+  if (status.ok() && operation->next_step_ < work.steps.size()) {
+    if (operation->next_step_ == 0) {
+      for (const Transfer& step : work.steps) progress.bytes_total += step.size;
+    }
+    Transfer step = std::move(work.steps[operation->next_step_++]);
+    fabric_->Submit(
+        std::move(step), progress,
+        [this, operation = std::move(operation)](absl::Status landed) mutable {
+          Continue(std::move(operation), std::move(landed));
+        });
+    return;
+  }
+  Agenda agenda;
+  {
+    MutexLock lock(mutex_);
+    operation->status_ = absl::IsCancelled(status) ? Cancelled(progress, work)
+                                                   : std::move(status);
+    agenda.to_reply.push_back(std::move(operation));
+    Settle(agenda);
+  }
+  Perform(agenda);
+}
+
+void Engine::Reply(Operation& operation) {
+  Task reply = operation.verb_->TakeReply(operation.status_);
+  operation.verb_.reset();
+  operation.work_.steps.clear();
+  if (!operation.frees_memory_) {
+    SendReply(std::move(reply));
+    return;
+  }
+  // The caller may count on the memory being back.
+  fabric_->slow_executor().Post([this, reply = std::move(reply)]() mutable {
+    fabric_->FinishFreeing();
+    SendReply(std::move(reply));
+  });
+}
+
+void Engine::SendReply(Task reply) {
+  std::exchange(reply, nullptr)();
+  MutexLock lock(mutex_);
+  if (--unreplied_ == 0) all_replied_.NotifyAll();
+}
+
+}  // namespace peercopy

@@ -1,0 +1,123 @@
+#ifndef PEERCOPY_LIB_OPS_ENGINE_H_
+#define PEERCOPY_LIB_OPS_ENGINE_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "lib/base/mutex.h"
+#include "lib/catalog/catalog.h"
+#include "lib/ops/ordering.h"
+#include "lib/ops/verb.h"
+#include "lib/ops/write_watches.h"
+#include "lib/transfer/fabric.h"
+
+namespace peercopy {
+
+inline constexpr uint64_t kMaxPendingOperations = 16384;
+
+// A submitted verb.
+class Operation : private Ordering::Ticket {
+ public:
+  Id id() const { return id_; }
+  const Progress& progress() const { return progress_; }
+
+ private:
+  friend class Engine;
+
+  Id id_ = 0;
+  Caller caller_;
+  VerbPtr verb_;
+  Accesses accesses_;
+  Work work_;
+  size_t next_step_ = 0;
+  Progress progress_;
+  // How it ends, once that is known.
+  absl::Status status_;
+  bool frees_memory_ = false;
+};
+using OperationPtr = std::shared_ptr<Operation>;
+
+// Takes every operation the same way:
+//
+//   admit -> order -> check -> prepare -> run -> commit -> reply
+//
+// Thread safe. One lock covers the records and the order, and is never held
+// during a driver call or a reply.
+class Engine {
+ public:
+  // Makes a kernel for each device. Ids start after `last_id`.
+  static absl::StatusOr<std::unique_ptr<Engine>> Create(
+      std::unique_ptr<Fabric> fabric, Id last_id);
+  ~Engine();
+
+  // The verb's reply may come before this returns.
+  OperationPtr Submit(const Caller& caller, VerbPtr verb)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Asks it to stop. Its reply still comes only once its memory is quiet.
+  void Cancel(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Refuses new operations, gives the pending ones `grace` to finish, cancels
+  // the rest and waits for their replies.
+  void Drain(Duration grace) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Calls `look` with the catalog, under the lock.
+  template <typename Look>
+  auto Inspect(Look look) const ABSL_LOCKS_EXCLUDED(mutex_) {
+    MutexLock lock(mutex_);
+    return look(catalog_);
+  }
+  uint64_t pending_operations() const ABSL_LOCKS_EXCLUDED(mutex_);
+  Fabric& fabric() const { return *fabric_; }
+
+ private:
+  // What is to be done after the lock is released.
+  struct Agenda {
+    absl::InlinedVector<OperationPtr, 2> to_start;
+    absl::InlinedVector<OperationPtr, 2> to_reply;
+  };
+
+  Engine(std::unique_ptr<Fabric> fabric, Id last_id)
+      : fabric_(std::move(fabric)), catalog_(last_id) {}
+
+  Scope ScopeOf(const Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Admit(Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // These put an operation on the agenda, to start or to reply.
+  void Check(const OperationPtr& operation, Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RequestCancel(Operation& operation, Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Commits and retires all that is to reply, and checks what that releases.
+  void Settle(Agenda& agenda) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Retire(Operation& operation, Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CancelThoseOfEndedLeases(Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CollectGarbage(const Accesses& accesses)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  void Perform(Agenda& agenda) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Start(OperationPtr operation) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Goes on to the next step, or to the end, after one that gave `status`.
+  void Continue(OperationPtr operation, absl::Status status)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Reply(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
+  void SendReply(Task reply) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  const std::unique_ptr<Fabric> fabric_;
+  mutable Mutex mutex_;
+  CondVar all_replied_;
+  Catalog catalog_ ABSL_GUARDED_BY(mutex_);
+  Ordering ordering_ ABSL_GUARDED_BY(mutex_);
+  WriteWatches watches_ ABSL_GUARDED_BY(mutex_);
+  std::map<Id, OperationPtr> pending_ ABSL_GUARDED_BY(mutex_);
+  uint64_t unreplied_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_OPS_ENGINE_H_

@@ -1,0 +1,99 @@
+#ifndef PEERCOPY_LIB_OPS_VERB_H_
+#define PEERCOPY_LIB_OPS_VERB_H_
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "lib/base/executor.h"
+#include "lib/catalog/catalog.h"
+#include "lib/ops/ordering.h"
+#include "lib/ops/write_watches.h"
+#include "lib/transfer/fabric.h"
+#include "lib/transfer/transfer.h"
+
+namespace peercopy {
+
+// What a verb may use while the engine's lock is held.
+struct Scope {
+  const Caller& caller;
+  Id operation;
+  Catalog& catalog;
+  WriteWatches& watches;
+  Fabric& fabric;
+};
+
+// What a checked operation has to do.
+struct Work {
+  // Run one after the other.
+  absl::InlinedVector<Transfer, 1> steps;
+  // Asks for a call of Verb::Prepare().
+  bool needs_preparing = false;
+  // The existing bytes that the steps change.
+  std::optional<Access> overwrites;
+};
+
+// One kind of operation. The engine takes every verb through these phases in
+// this order, and skips to the reply at the first error.
+class Verb {
+ public:
+  virtual ~Verb() = default;
+
+  // Turns names into ids and says which bytes it may touch.
+  virtual absl::Status Admit(const Scope& /*scope*/, Accesses& /*accesses*/) {
+    return absl::OkStatus();
+  }
+  // Once earlier operations on those bytes are done: checks the request against
+  // the records, and takes references to the blocks.
+  virtual absl::Status Check(const Scope& /*scope*/, Work& /*work*/) {
+    return absl::OkStatus();
+  }
+  // Makes slow driver calls, with no lock held.
+  virtual absl::Status Prepare(Fabric& /*fabric*/, Work& /*work*/) {
+    return absl::OkStatus();
+  }
+  // After the steps have landed. Changes all that it means to, or nothing.
+  virtual absl::Status Commit(const Scope& /*scope*/) {
+    return absl::OkStatus();
+  }
+  // Gives the reply as a task, so that the verb and its blocks can go first.
+  virtual Task TakeReply(absl::Status status) = 0;
+
+  // Whether it gives resources back, and so is never refused for load or
+  // health.
+  virtual bool releases() const { return false; }
+};
+using VerbPtr = std::unique_ptr<Verb>;
+
+// Called exactly once, on any thread, with no lock held. It must not block.
+template <typename Result>
+using Done = absl::AnyInvocable<void(absl::StatusOr<Result>)>;
+
+template <typename Result>
+class VerbReturning : public Verb {
+ public:
+  explicit VerbReturning(Done<Result> done) : done_(std::move(done)) {}
+
+  Task TakeReply(absl::Status status) final {
+    using Outcome = absl::StatusOr<Result>;
+    return [done = std::move(done_),
+            outcome = status.ok() ? Outcome(std::move(result_))
+                                  : Outcome(std::move(status))]() mutable {
+      done(std::move(outcome));
+    };
+  }
+
+ protected:
+  Result& result() { return result_; }
+
+ private:
+  Done<Result> done_;
+  Result result_{};
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_OPS_VERB_H_

@@ -1,0 +1,41 @@
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/ops/verbs.h"
+#include "lib/ops/verbs/draft.h"
+
+namespace peercopy::verbs {
+namespace {
+
+class AllocateVerb final : public VerbReturning<BufferInfo> {
+ public:
+  AllocateVerb(NewBuffer buffer, uint64_t size, Done<BufferInfo> done)
+      : VerbReturning(std::move(done)),
+        draft_(std::move(buffer), /*replaces=*/false),
+        size_(size) {}
+
+  absl::Status Check(const Scope& scope, Work& work) override {
+    work.needs_preparing = true;
+    return draft_.Check(scope, size_, nullptr);
+  }
+  absl::Status Prepare(Fabric& fabric, Work& work) override {
+    return draft_.Allocate(fabric, 0, work);
+  }
+  absl::Status Commit(const Scope& scope) override {
+    ASSIGN_OR_RETURN(result(), draft_.Commit(scope));
+    return absl::OkStatus();
+  }
+
+ private:
+  Draft draft_;
+  const uint64_t size_;
+};
+
+}  // namespace
+
+VerbPtr Allocate(NewBuffer buffer, uint64_t size, Done<BufferInfo> done) {
+  return std::make_unique<AllocateVerb>(std::move(buffer), size,
+                                        std::move(done));
+}
+
+}  // namespace peercopy::verbs

@@ -1,0 +1,85 @@
+#include "lib/ops/verbs/draft.h"
+
+#include "lib/base/names.h"
+#include "lib/base/status.h"
+
+namespace peercopy::verbs {
+
+absl::Status Draft::Check(const Scope& scope, uint64_t size,
+                          const BufferRecord* like) {
+  const Catalog& catalog = scope.catalog;
+  if (spec_.name.empty() == (spec_.lease_id == 0)) {
+    return Error(Reason::kInvalidRequest,
+                 "a new buffer needs either a name or a lease");
+  }
+  if (spec_.lease_id == 0) RETURN_IF_ERROR(CheckName(spec_.name));
+  RETURN_IF_ERROR(CheckOwner(catalog));
+
+  if (const BufferRecord* replaced = catalog.BufferNamed(spec_.name)) {
+    name_was_taken_ = true;
+    like = replaced;
+  }
+  const bool inherits = like != nullptr && spec_.kernel.empty();
+  ASSIGN_OR_RETURN(const KernelRecord* kernel,
+                   inherits ? catalog.kernel(like->kernel)
+                            : catalog.FindKernel(spec_.kernel));
+  kernel_ = kernel->id;
+  size_ = size;
+  region_.lanes = kernel->lanes;
+  region_.location =
+      spec_.location.value_or(inherits ? like->location : Location::kDevice);
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Allocate(Fabric& fabric, uint64_t overwritten, Work& work) {
+  if (size_ == 0) return absl::OkStatus();
+  absl::StatusOr<BlockPtr> block =
+      fabric.allocator(region_.lanes->device).Allocate(region_.location, size_);
+  RETURN_IF_ERROR(name_was_taken_ ? ExplainReplacing(block.status(), spec_.name)
+                                  : block.status());
+  region_.storage = {*block};
+  const uint64_t rest = (*block)->size() - overwritten;
+  if (!(*block)->zeroed() && rest > 0) {
+    Region tail = region_;
+    tail.offset = overwritten;
+    work.steps.push_back({FillValue{0}, std::move(tail), rest});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
+  Catalog& catalog = scope.catalog;
+  RETURN_IF_ERROR(CheckOwner(catalog));
+  if (catalog.kernel(kernel_) == nullptr) {
+    return Error(Reason::kKernelNotFound,
+                 "the new buffer's kernel was destroyed meanwhile");
+  }
+  BufferRecord record{
+      .id = catalog.NewId(),
+      .tenant = scope.caller.tenant,
+      .kernel = kernel_,
+      .name = spec_.name,
+      .generation = spec_.name.empty() ? 0 : catalog.NextGeneration(spec_.name),
+      .lease = spec_.lease_id,
+      .location = region_.location,
+      .size = size_,
+      .storage = std::move(region_.storage)};
+  BufferInfo info = catalog.Describe(record);
+  catalog.Commit(std::move(record));
+  return info;
+}
+
+absl::Status Draft::CheckOwner(const Catalog& catalog) const {
+  if (catalog.buffer_count() >= kMaxBuffers) {
+    return Error(Reason::kLimitReached,
+                 "there are %d buffers, which is the limit", kMaxBuffers);
+  }
+  if (spec_.lease_id != 0) return catalog.FindLease(spec_.lease_id).status();
+  if (!replaces_ && catalog.BufferNamed(spec_.name) != nullptr) {
+    return Error(Reason::kNameTaken, "there is already a buffer named %s",
+                 Quote(spec_.name));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace peercopy::verbs

@@ -1,0 +1,43 @@
+#ifndef PEERCOPY_LIB_OPS_VERBS_DRAFT_H_
+#define PEERCOPY_LIB_OPS_VERBS_DRAFT_H_
+
+#include <cstdint>
+#include <utility>
+
+#include "lib/ops/verb.h"
+
+namespace peercopy::verbs {
+
+// A new buffer, which nobody can see until it is committed.
+class Draft {
+ public:
+  // With `replaces`, it takes its name from any buffer that has it.
+  Draft(NewBuffer spec, bool replaces)
+      : spec_(std::move(spec)), replaces_(replaces) {}
+
+  // What the spec leaves open about its place is taken from `like`, if given.
+  absl::Status Check(const Scope& scope, uint64_t size,
+                     const BufferRecord* like);
+  // Allocates, and adds a step that zeroes all but the first `overwritten`
+  // bytes.
+  absl::Status Allocate(Fabric& fabric, uint64_t overwritten, Work& work);
+  absl::StatusOr<BufferInfo> Commit(const Scope& scope);
+
+  // It has no storage until allocated.
+  const Region& region() const { return region_; }
+
+ private:
+  // What can change while the memory is prepared is checked before and after.
+  absl::Status CheckOwner(const Catalog& catalog) const;
+
+  const NewBuffer spec_;
+  const bool replaces_;
+  Id kernel_ = 0;
+  uint64_t size_ = 0;
+  bool name_was_taken_ = false;
+  Region region_;
+};
+
+}  // namespace peercopy::verbs
+
+#endif  // PEERCOPY_LIB_OPS_VERBS_DRAFT_H_

@@ -1,0 +1,42 @@
+#ifndef PEERCOPY_LIB_OPS_VERBS_TARGET_H_
+#define PEERCOPY_LIB_OPS_VERBS_TARGET_H_
+
+#include <utility>
+
+#include "lib/base/byte_range.h"
+#include "lib/ops/verb.h"
+
+namespace peercopy::verbs {
+
+// A range of an existing buffer, as a verb takes it through its phases.
+class Target {
+ public:
+  Target(BufferRef ref, bool writes) : ref_(std::move(ref)), writes_(writes) {}
+
+  // Fixes which buffer is meant, and claims all that `range` could cover.
+  absl::Status Admit(const Scope& scope, const Range& range,
+                     Accesses& accesses);
+
+  // The buffer may have been freed since it was admitted.
+  absl::StatusOr<const BufferRecord*> Find(const Scope& scope) const {
+    return scope.catalog.BufferById(id_);
+  }
+
+  struct Checked {
+    Region region;
+    ByteRange range;
+  };
+  // Checks `range`, which lies within the one admitted, and notes a write to it
+  // in `work`.
+  absl::StatusOr<Checked> Check(const Scope& scope, const Range& range,
+                                Work& work) const;
+
+ private:
+  const BufferRef ref_;
+  const bool writes_;
+  Id id_ = 0;
+};
+
+}  // namespace peercopy::verbs
+
+#endif  // PEERCOPY_LIB_OPS_VERBS_TARGET_H_

@@ -1,0 +1,52 @@
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/ops/verbs.h"
+#include "lib/ops/verbs/target.h"
+
+namespace peercopy::verbs {
+namespace {
+
+// Puts bytes that come from no buffer into a range.
+class WriteVerb final : public VerbReturning<uint64_t> {
+ public:
+  using Source = decltype(Transfer::source);
+
+  WriteVerb(BufferRef buffer, Range range, Source source, Done<uint64_t> done)
+      : VerbReturning(std::move(done)),
+        target_(std::move(buffer), true),
+        range_(range),
+        source_(std::move(source)) {}
+
+  absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    return target_.Admit(scope, range_, accesses);
+  }
+  absl::Status Check(const Scope& scope, Work& work) override {
+    ASSIGN_OR_RETURN(Target::Checked to, target_.Check(scope, range_, work));
+    result() = to.range.size();
+    work.steps.push_back(
+        {std::move(source_), std::move(to.region), to.range.size()});
+    return absl::OkStatus();
+  }
+
+ private:
+  Target target_;
+  const Range range_;
+  Source source_;
+};
+
+}  // namespace
+
+VerbPtr Write(BufferRef buffer, uint64_t offset, uint64_t size, Producer data,
+              Done<uint64_t> done) {
+  return std::make_unique<WriteVerb>(std::move(buffer), Range{offset, size},
+                                     std::move(data), std::move(done));
+}
+
+VerbPtr Fill(BufferRef buffer, Range range, uint8_t value,
+             Done<uint64_t> done) {
+  return std::make_unique<WriteVerb>(std::move(buffer), range, FillValue{value},
+                                     std::move(done));
+}
+
+}  // namespace peercopy::verbs

@@ -1,0 +1,43 @@
+#ifndef PEERCOPY_LIB_OPS_WRITE_WATCHES_H_
+#define PEERCOPY_LIB_OPS_WRITE_WATCHES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
+#include "lib/base/byte_range.h"
+#include "lib/catalog/records.h"
+
+namespace peercopy {
+
+// For each lease that holds a buffer, remembers what has been written since it
+// opened, so that a read made of many operations is never torn. Not thread
+// safe.
+class WriteWatches {
+ public:
+  // Writes by operations admitted up to `operation` do not count: every read
+  // under the lease is ordered after them.
+  void Open(const LeaseRecord& lease, Id operation);
+  void Close(const LeaseRecord& lease);
+
+  void NoteWrite(Id buffer, ByteRange range, Id operation);
+  bool WasWritten(const LeaseRecord& lease, ByteRange range) const;
+
+ private:
+  // Past this many separate ranges, all between them counts as written too.
+  static constexpr size_t kMaxRanges = 1024;
+
+  struct Watch {
+    Id opened_by = 0;
+    // From end to begin. The ranges neither overlap nor touch.
+    absl::btree_map<uint64_t, uint64_t> written;
+  };
+
+  // By buffer, then by lease.
+  absl::flat_hash_map<Id, absl::flat_hash_map<Id, Watch>> watches_;
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_LIB_OPS_WRITE_WATCHES_H_

@@ -1,0 +1,12 @@
+[cc_test(
+    name = source.removesuffix(".cc"),
+    srcs = [source],
+    data = ["//tests/sim:libcuda.so.1"],
+    # Sanitizers would need several times the memory.
+    tags = ["exclusive"] if source == "large_test.cc" else ["engine"],
+    visibility = ["//tests:__pkg__"],
+    deps = [
+        "//tests/sim",
+        "@conda//:xxhash",
+    ],
+) for source in glob(["*_test.cc"])]

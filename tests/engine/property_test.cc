@@ -1,0 +1,311 @@
+// Random concurrent operations on random topologies, against plain byte arrays.
+// PEERCOPY_SEED=N replays one seed; PEERCOPY_SEEDS=N runs that many.
+
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "tests/sim/rig.h"
+
+namespace peercopy::test {
+namespace {
+
+// A byte, or kUndefined where an interrupted operation may have written.
+using Bytes = std::u16string;
+constexpr char16_t kUndefined = 0x100;
+
+Bytes Widen(std::string_view bytes) {
+  const auto* data = reinterpret_cast<const unsigned char*>(bytes.data());
+  return {data, data + bytes.size()};
+}
+
+bool Matches(std::string_view actual, const Bytes& expected) {
+  return std::ranges::equal(
+      Widen(actual), expected,
+      [](char16_t a, char16_t e) { return e == kUndefined || a == e; });
+}
+
+// Each round submits operations without waiting, cancels some, and then applies
+// them to the model in the order accepted, as the engine must have.
+class Scenario {
+ public:
+  Scenario(uint64_t seed, bool stepped) : random_(seed) {
+    const int devices = 1 + Below(4);
+    std::vector<SimLink> links(16);
+    // A hanging link takes real seconds unless time is simulated.
+    for (SimLink& link : links)
+      link = Below(2) ? SimLink::kWorks
+                      : static_cast<SimLink>(Below(stepped ? 4 : 3));
+    const uint64_t slot = Below(2) ? 4 * kKiB : 128 * kKiB;
+    rig_ = Rig::Create(
+               {.sim = SimOptions{.seed = seed,
+                                  .devices = devices,
+                                  .link =
+                                      [links](int from, int to) {
+                                        return links[from * 4 + to];
+                                      },
+                                  .max_peers = static_cast<int>(1 + Below(3)),
+                                  .max_delay = static_cast<int>(Below(12)),
+                                  .chunk_bytes = 1000 + Below(100'000)},
+                .stepped = stepped,
+                .fabric = {.host_budget = kGiB,
+                           .staging_bytes = (2 + Below(6)) * slot,
+                           .slot_bytes = slot}})
+               .value();
+  }
+
+  // Gives a record of every outcome.
+  std::string Run(int rounds) {
+    const uint64_t baseline = rig_->UsedBytes();
+    rig_->sim().SetRefusalRates(0.2, 0.1);
+    for (int round = 0; round < rounds && !testing::Test::HasFailure(); ++round)
+      RunRound();
+    for (const auto& [id, bytes] : model_) {
+      EXPECT_TRUE(Matches(rig_->Get(BufferRef(id)), bytes));
+      EXPECT_OK(rig_->Free(BufferRef(id)));
+    }
+    EXPECT_EQ(rig_->engine().Inspect(std::mem_fn(&Catalog::buffer_count)), 0U);
+    EXPECT_EQ(rig_->UsedBytes(), baseline);
+    return trace_;
+  }
+
+ private:
+  // A range that an operation touches.
+  struct Use {
+    Id buffer;
+    Range range;
+    bool written = false;
+  };
+
+  uint64_t Below(uint64_t limit) { return random_() % limit; }
+  uint64_t AnySize() {
+    return Below(Below(8) == 0 ? 1'200'000 : Below(2) ? 150'000 : 300);
+  }
+  Id AnyBuffer() {
+    return std::next(model_.begin(), Below(model_.size()))->first;
+  }
+  // Now and then past the end.
+  Range AnyRange(Id buffer) {
+    const uint64_t size = model_[buffer].size();
+    const uint64_t offset = Below(2) ? 0 : Below(size + 2);
+    if (Below(4) == 0) return {offset};
+    return {offset,
+            Below(size - std::min(offset, size) + (Below(20) == 0 ? 1000 : 1))};
+  }
+  NewBuffer AnyPlace() {
+    return {absl::StrCat("n", names_++), 0, rig_->kernel(Below(4)),
+            Below(4) ? Location::kDevice : Location::kHost};
+  }
+  Bytes Slice(Id buffer, const Range& range) {
+    return model_[buffer].substr(range.offset,
+                                 range.size.value_or(Bytes::npos));
+  }
+  void Store(Id buffer, uint64_t offset, const Bytes& bytes) {
+    model_[buffer].replace(offset, bytes.size(), bytes);
+  }
+
+  void RunRound() {
+    for (uint64_t count = 1 + Below(16); count > 0; --count) {
+      SubmitOne();
+      rig_->Step(Below(30));
+      if (Below(8) == 0)
+        rig_->engine().Cancel(*operations_[Below(operations_.size())]);
+    }
+    for (const auto& replay : std::exchange(replays_, {})) replay();
+    for (const Id id : std::exchange(replaced_, {})) model_.erase(id);
+    operations_.clear();
+    at_risk_.clear();
+  }
+
+  // Later, checks the outcome against the model and, if it succeeded, applies
+  // it.
+  template <typename Result, typename Apply>
+  void Expect(const Pending<Result>& pending, std::vector<Use> uses,
+              Apply apply) {
+    operations_.push_back(pending.operation);
+    replays_.push_back([=, this]() mutable {
+      const absl::StatusOr<Result> result = rig_->Await(pending);
+      const Reason reason = ReasonOf(result.status());
+      absl::StrAppend(&trace_, ReasonName(reason),
+                      pending.operation->progress().bytes_done.load(), " ");
+      if (reason == Reason::kCancelled ||
+          absl::IsResourceExhausted(result.status()))
+        return;
+      const Reason expected = ExpectedRefusal(uses);
+      const bool raced = std::ranges::any_of(
+          uses, [&](const Use& use) { return at_risk_.contains(use.buffer); });
+      if (reason == Reason::kBufferNotFound && raced) return;
+      if (reason == Reason::kInterrupted) {
+        const Use& use = uses.back();
+        ASSERT_TRUE(use.written);
+        return Store(use.buffer, use.range.offset,
+                     Bytes(*use.range.size, kUndefined));
+      }
+      if (reason == Reason::kRouteUnavailable && expected == Reason::kNone)
+        return;
+      ASSERT_EQ(reason, expected) << result.status();
+      if (result.ok()) apply(*result);
+    });
+  }
+
+  // Also gives each range its size: a copy's destination takes its source's.
+  Reason ExpectedRefusal(std::vector<Use>& uses) {
+    for (Use& use : uses) {
+      if (!model_.contains(use.buffer)) return Reason::kBufferNotFound;
+      const uint64_t size = model_[use.buffer].size();
+      use.range.size = uses.front().range.size.value_or(
+          size - std::min(use.range.offset, size));
+      if (use.range.offset + *use.range.size > size) return Reason::kOutOfRange;
+    }
+    return Reason::kNone;
+  }
+
+  void SubmitOne() {
+    const uint64_t choice = Below(20);
+    if (model_.size() < 2 || choice == 0) return SubmitAllocate();
+    const Id id = AnyBuffer();
+    if (choice < 4) return SubmitWrite(id);
+    if (choice < 5) return SubmitFill(id);
+    if (choice < 9) return SubmitRead(id);
+    if (choice < 15) return SubmitCopy(id);
+    if (choice < 17) return SubmitClone(id);
+    if (choice < 18) return SubmitResize(id);
+    if (model_.size() < 5) return SubmitAllocate();
+    SubmitRemoval(id);
+  }
+
+  void SubmitAllocate() {
+    const uint64_t size = AnySize();
+    Expect(rig_->Start<BufferInfo>(verbs::Allocate, AnyPlace(), size), {},
+           [=, this](const BufferInfo& made) {
+             model_[made.id] = Bytes(size, 0);
+           });
+  }
+
+  void SubmitWrite(Id id) {
+    const Range range = AnyRange(id);
+    const std::string bytes = RandomBytes(range.size.value_or(1), random_());
+    Expect(rig_->StartWrite(BufferRef(id), range.offset, bytes),
+           {{id, {range.offset, bytes.size()}, true}},
+           [=, this](uint64_t) { Store(id, range.offset, Widen(bytes)); });
+  }
+
+  void SubmitFill(Id id) {
+    const Range range = AnyRange(id);
+    const uint8_t value = random_();
+    Expect(rig_->Start<uint64_t>(verbs::Fill, BufferRef(id), range, value),
+           {{id, range, true}}, [=, this](uint64_t) {
+             Store(id, range.offset, Bytes(Slice(id, range).size(), value));
+           });
+  }
+
+  void SubmitRead(Id id) {
+    const Range range = AnyRange(id);
+    Expect(rig_->StartRead(BufferRef(id), range), {{id, range}},
+           [=, this](const std::string& bytes) {
+             EXPECT_TRUE(Matches(bytes, Slice(id, range)));
+           });
+  }
+
+  RouteDemand AnyDemand() {
+    return Below(2) ? RouteDemand::kAuto : static_cast<RouteDemand>(Below(3));
+  }
+
+  void SubmitCopy(Id from) {
+    const Id to = Below(4) == 0 ? from : AnyBuffer();
+    Range range = AnyRange(from);
+    const Range room = AnyRange(to);
+    if (range.size && room.size) range.size = std::min(*range.size, *room.size);
+    Expect(rig_->StartCopy({BufferRef(from),
+                            range.offset,
+                            range.size,
+                            BufferRef(to),
+                            room.offset,
+                            {},
+                            AnyDemand()}),
+           {{from, range}, {to, {room.offset}, true}},
+           [=, this](const CopyResult&) {
+             Store(to, room.offset, Slice(from, range));
+           });
+  }
+
+  void SubmitClone(Id from) {
+    const Range range = AnyRange(from);
+    Expect(rig_->StartCopy({BufferRef(from),
+                            range.offset,
+                            range.size,
+                            {},
+                            0,
+                            AnyPlace(),
+                            AnyDemand()}),
+           {{from, range}}, [=, this](const CopyResult& result) {
+             model_[result.destination.id] = Slice(from, range);
+           });
+  }
+
+  void SubmitResize(Id id) {
+    const uint64_t size = AnySize();
+    Expect(rig_->Start<BufferInfo>(verbs::Resize, BufferRef(id), size), {{id}},
+           [=, this](const BufferInfo&) { model_[id].resize(size); });
+  }
+
+  // Frees a buffer, or gives its name to another.
+  void SubmitRemoval(Id id) {
+    const Id heir = AnyBuffer();
+    if (heir == id || !at_risk_.empty() || Below(2)) {
+      at_risk_.insert(id);
+      return Expect(rig_->Start<BufferInfo>(verbs::Free, BufferRef(id)), {{id}},
+                    [=, this](const BufferInfo&) { model_.erase(id); });
+    }
+    at_risk_.insert(id);
+    const std::string name =
+        rig_->engine().Inspect([&](const Catalog& catalog) {
+          return catalog.Describe(BufferRef(id))->name;
+        });
+    Expect(rig_->Start<BufferInfo>(verbs::Publish, BufferRef(heir), name,
+                                   std::nullopt),
+           {{heir}}, [=, this](const BufferInfo&) { replaced_.push_back(id); });
+  }
+
+  std::mt19937_64 random_;
+  std::unique_ptr<Rig> rig_;
+  std::map<Id, Bytes> model_;
+  int names_ = 0;
+  std::string trace_;
+  // These four are about the current round.
+  std::vector<OperationPtr> operations_;
+  std::vector<std::function<void()>> replays_;
+  // Being freed or replaced, so that a later operation may not find them.
+  std::set<Id> at_risk_;
+  std::vector<Id> replaced_;
+};
+
+uint64_t Setting(const char* name, uint64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? otherwise : std::strtoull(value, nullptr, 10);
+}
+
+void RunSeeds(uint64_t count, bool stepped) {
+  const uint64_t first = Setting("PEERCOPY_SEED", 1);
+  count = Setting("PEERCOPY_SEEDS", std::getenv("PEERCOPY_SEED") ? 1 : count);
+  for (uint64_t seed = first;
+       seed < first + count && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("PEERCOPY_SEED=", seed));
+    Scenario(seed, stepped).Run(40);
+  }
+}
+
+TEST(Property, SteppedOnOneThread) { RunSeeds(40, true); }
+TEST(Property, OnRealThreads) { RunSeeds(8, false); }
+
+TEST(Property, ASeedReplaysExactly) {
+  const std::string trace = Scenario(7, true).Run(40);
+  EXPECT_THAT(trace, testing::HasSubstr("CANCELLED"));
+  EXPECT_EQ(Scenario(7, true).Run(40), trace);
+}
+
+}  // namespace
+}  // namespace peercopy::test

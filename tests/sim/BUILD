@@ -1,0 +1,31 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+cc_library(
+    name = "sim",
+    srcs = [
+        "rig.cc",
+        "simulation.cc",
+    ],
+    hdrs = [
+        "every_backend.h",
+        "matchers.h",
+        "rig.h",
+        "simulation.h",
+    ],
+    deps = [
+        "//lib/device/cuda",
+        "//lib/device/host",
+        "//lib/ops",
+        "@conda//:gtest",
+    ],
+)
+
+cc_binary(
+    name = "libcuda.so.1",
+    srcs = ["fake_driver.cc"],
+    linkshared = True,
+    deps = ["@conda//:cuda"],
+)

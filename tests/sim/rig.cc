@@ -1,0 +1,165 @@
+#include "tests/sim/rig.h"
+
+#include <algorithm>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include "absl/memory/memory.h"
+#include "lib/device/cuda/cuda_platform.h"
+#include "lib/device/host/host_platform.h"
+
+namespace peercopy::test {
+
+class SteppedClock final : public Clock {
+ public:
+  // Time passes as it is looked at, so that deadlines come.
+  Instant Now() override { return now += std::chrono::milliseconds(1); }
+
+  Instant now;
+};
+
+class SteppedExecutor final : public Executor {
+ public:
+  void Post(Task task) override { tasks_.push_back(std::move(task)); }
+  void Stop() override {
+    while (!tasks_.empty()) RunOne(0);
+  }
+
+  void RunOne(uint64_t choice) {
+    if (tasks_.empty()) return;
+    std::swap(tasks_[choice % tasks_.size()], tasks_.back());
+    Task task = std::move(tasks_.back());
+    tasks_.pop_back();
+    task();
+  }
+
+ private:
+  std::vector<Task> tasks_;
+};
+
+namespace {
+
+absl::StatusOr<Platform> OpenBackend(const RigOptions& options) {
+  if (options.backend == Backend::kHost) {
+    return OpenHostPlatform({.memory_bytes = options.fabric.host_budget,
+                             .threads = !options.stepped});
+  }
+  ASSIGN_OR_RETURN(const cuda::Driver driver,
+                   cuda::Driver::Load(options.backend == Backend::kCuda
+                                          ? cuda::kDriverLibrary
+                                          : "tests/sim/libcuda.so.1"));
+  return cuda::OpenPlatform(driver, {});
+}
+
+}  // namespace
+
+std::string RandomBytes(uint64_t size, uint64_t seed) {
+  std::string bytes(RoundUp(size, sizeof(uint64_t)), '\0');
+  std::mt19937_64 random(seed);
+  for (uint64_t at = 0; at < size; at += sizeof(uint64_t)) {
+    const uint64_t word = random();
+    std::memcpy(&bytes[at], &word, sizeof word);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
+absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const RigOptions& options) {
+  auto rig = absl::WrapUnique(new Rig);
+  ASSIGN_OR_RETURN(Platform platform, OpenBackend(options));
+  if (options.sim) {
+    rig->random_.seed(options.sim->seed);
+    rig->sim_ = std::make_unique<Simulation>(std::move(platform), *options.sim);
+    platform = rig->sim_->MakePlatform();
+  }
+  Runtime runtime = Runtime::Threaded();
+  if (options.stepped) {
+    runtime.clock.reset(rig->clock_ = new SteppedClock);
+    runtime.slow.reset(rig->slow_ = new SteppedExecutor);
+    runtime.cpu.reset(rig->cpu_ = new SteppedExecutor);
+    runtime.loop_threads = false;
+  }
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Fabric> fabric,
+      Fabric::Create(std::move(platform), options.fabric, std::move(runtime)));
+  ASSIGN_OR_RETURN(rig->engine_, Engine::Create(std::move(fabric), 0));
+  return rig;
+}
+
+std::unique_ptr<Rig> Rig::Stepped(SimOptions sim, RigOptions options) {
+  options.sim = std::move(sim);
+  options.stepped = true;
+  return Create(options).value();
+}
+
+Rig::~Rig() {
+  if (sim_ == nullptr || engine_ == nullptr) return;
+  sim_->Pause(false);
+  while (engine_->pending_operations() > 0) Step();
+  EXPECT_THAT(sim_->violations(), testing::IsEmpty());
+  engine_.reset();
+  EXPECT_EQ(sim_->allocated_bytes(), 0U);
+}
+
+uint64_t Rig::UsedBytes() {
+  Fabric& fabric = engine_->fabric();
+  fabric.FinishFreeing();
+  uint64_t bytes = fabric.host_budget().used();
+  for (const DeviceInfo& device : fabric.Topology().devices)
+    bytes += device.allocated_bytes;
+  return bytes;
+}
+
+void Rig::Step(int count) {
+  for (; count > 0; --count) {
+    if (clock_ == nullptr) {
+      std::this_thread::yield();
+      continue;
+    }
+    const int actor = random_() % (device_count() + 2);
+    if (actor < device_count()) {
+      engine_->fabric().Poll(actor);
+    } else {
+      (actor == device_count() ? slow_ : cpu_)->RunOne(random_());
+    }
+  }
+}
+
+void Rig::AdvanceClock(Duration duration) { clock_->now += duration; }
+
+Pending<uint64_t> Rig::StartWrite(BufferRef buffer, uint64_t offset,
+                                  std::string bytes) {
+  const uint64_t size = bytes.size();
+  return Start<uint64_t>(verbs::Write, std::move(buffer), offset, size,
+                         Producer{[bytes = std::move(bytes)](
+                                      uint64_t from, absl::Span<char> into) {
+                           bytes.copy(into.data(), into.size(), from);
+                         }});
+}
+
+Pending<std::string> Rig::StartRead(BufferRef buffer, Range range, Id lease) {
+  return Start<std::string>([&](Done<std::string> done) {
+    auto bytes = std::make_shared<std::string>();
+    const auto make_consumer = [bytes](uint64_t size) {
+      bytes->resize(size);
+      return Consumer{[bytes](uint64_t offset, absl::Span<const char> part) {
+        std::ranges::copy(part, bytes->data() + offset);
+      }};
+    };
+    return verbs::Read({std::move(buffer), lease, range, make_consumer},
+                       [bytes, done = std::move(done)](
+                           const absl::StatusOr<uint64_t>& size) mutable {
+                         if (!size.ok()) return done(size.status());
+                         done(std::move(*bytes));
+                       });
+  });
+}
+
+BufferInfo Rig::Put(NewBuffer buffer, std::string_view bytes) {
+  BufferInfo made = Allocate(std::move(buffer), bytes.size()).value();
+  EXPECT_OK(Await(StartWrite(made, 0, std::string(bytes))));
+  return made;
+}
+
+}  // namespace peercopy::test

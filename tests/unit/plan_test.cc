@@ -1,0 +1,115 @@
+#include "lib/transfer/plan.h"
+
+#include <tuple>
+#include <vector>
+
+#include "tests/sim/matchers.h"
+
+namespace peercopy::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::FieldsAre;
+using enum Hop;
+
+constexpr ChunkLimits kLimits{
+    .local = 64 * kMiB, .peer = 16 * kMiB, .slot = 4 * kMiB};
+
+// Plans only compute with addresses.
+struct Unbacked final : Memory {
+  explicit Unbacked(Address at) : at(at) {}
+  Address address() const override { return at; }
+  bool zeroed() const override { return false; }
+  absl::Status GrantAccess(const Device& /*peer*/) override {
+    return absl::OkStatus();
+  }
+  Address at;
+};
+
+BlockPtr BlockAt(Address address, uint64_t size = 16 * kGiB) {
+  return std::make_shared<Block>(std::make_unique<Unbacked>(address), size,
+                                 Budget::Charge(nullptr, {}),
+                                 Budget::Charge(nullptr, {}));
+}
+
+std::vector<Chunk> Chunks(const Transfer& transfer) {
+  std::vector<Chunk> chunks;
+  for (Plan plan(transfer, kLimits); !plan.done();)
+    chunks.push_back(plan.Next());
+  return chunks;
+}
+
+TEST(Plan, ChoosesHopsByItsEnds) {
+  const auto device = [] { return Region{{BlockAt(0)}}; };
+  const auto host = [] { return Region{{BlockAt(0)}, 0, Location::kHost}; };
+  const std::tuple<Transfer, Hop, Hop> cases[] = {
+      {{device(), device(), 1, Route::kLocal}, kLocal, kNone},
+      {{device(), device(), 1, Route::kPeer}, kPeer, kNone},
+      {{device(), device(), 1, Route::kStaged}, kDownload, kUpload},
+      {{device(), host(), 1}, kDownload, kNone},
+      {{host(), device(), 1}, kUpload, kNone},
+      {{host(), host(), 1}, kCpu, kNone},
+      {{Producer{}, device(), 1}, kCpu, kUpload},
+      {{Producer{}, host(), 1}, kCpu, kNone},
+      {{device(), Consumer{}, 1}, kDownload, kCpu},
+      {{host(), Consumer{}, 1}, kCpu, kNone},
+      {{FillValue{}, device(), 1}, kLocal, kNone},
+      {{FillValue{}, host(), 1}, kCpu, kNone}};
+  for (const auto& [transfer, first, second] : cases) {
+    const Plan plan(transfer, kLimits);
+    EXPECT_EQ(std::pair(plan.first_hop(), plan.second_hop()),
+              std::pair(first, second));
+  }
+}
+
+TEST(Plan, SplitsWhereEitherEndChangesBlock) {
+  const Region source{
+      {BlockAt(1000, 10), BlockAt(2000, 100)}, 4, Location::kHost};
+  const Region destination{{BlockAt(5000, 20), BlockAt(6000, 100)}};
+  EXPECT_THAT(
+      Chunks({source, destination, 30}),
+      ElementsAre(FieldsAre(0, 6, 1004, 5000), FieldsAre(6, 14, 2000, 5006),
+                  FieldsAre(20, 10, 2014, 6000)));
+}
+
+TEST(Plan, ShortStagedCopiesGetSmallerChunks) {
+  const auto first_chunk = [](uint64_t size) {
+    return Chunks({Region{{BlockAt(0)}}, Region{{BlockAt(0)}}, size,
+                   Route::kStaged})[0]
+        .size;
+  };
+  EXPECT_EQ(first_chunk(100), 100U);
+  EXPECT_LT(first_chunk(16 * kMiB), kLimits.slot);
+  EXPECT_LE(first_chunk(kGiB), kLimits.slot);
+}
+
+TEST(Plan, OverlapStartsAtTheCoveredEnd) {
+  const Storage storage = {BlockAt(0)};
+  const Transfer up{Region{storage}, Region{storage, 3 * kMiB}, 7 * kMiB,
+                    Route::kLocal};
+  EXPECT_FALSE(Plan(up, kLimits).bounces());
+  EXPECT_THAT(Chunks(up),
+              ElementsAre(FieldsAre(4 * kMiB, 3 * kMiB, 4 * kMiB, 7 * kMiB),
+                          FieldsAre(kMiB, 3 * kMiB, kMiB, 4 * kMiB),
+                          FieldsAre(0, kMiB, 0, 3 * kMiB)));
+  const Transfer down{Region{storage, 1}, Region{storage}, 7 * kMiB,
+                      Route::kLocal};
+  EXPECT_TRUE(Plan(down, kLimits).bounces());
+  EXPECT_THAT(Chunks(down)[0], FieldsAre(0, Lanes::kScratchBytes, 1, 0));
+}
+
+TEST(Plan, CoversMoreThanFourGibibytesExactly) {
+  const uint64_t size = 5 * kGiB + 1;
+  uint64_t next = 0;
+  for (const Chunk& chunk :
+       Chunks({Region{{BlockAt(0)}, 4 * kGiB}, Region{{BlockAt(7)}}, size,
+               Route::kStaged})) {
+    ASSERT_THAT(chunk, FieldsAre(next, testing::Le(kLimits.slot),
+                                 4 * kGiB + next, 7 + next));
+    next += chunk.size;
+  }
+  EXPECT_EQ(next, size);
+}
+
+}  // namespace
+}  // namespace peercopy::test
