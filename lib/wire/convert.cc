@@ -1,0 +1,227 @@
+#include "lib/wire/convert.h"
+
+#include "lib/base/status.h"
+
+namespace peercopy::wire {
+
+// The enums are converted by their numbers.
+static_assert(static_cast<int>(Location::kHost) == v1::Location_MAX);
+static_assert(static_cast<int>(Route::kHost) == v1::Route_MAX);
+static_assert(static_cast<int>(RouteDemand::kStaged) == v1::RouteDemand_MAX);
+static_assert(static_cast<int>(LinkState::kFailed) == v1::LinkState_MAX);
+
+void ToProto(const BufferRef& ref, v1::BufferRef* out) {
+  if (ref.id != 0) {
+    out->set_id(ref.id);
+  } else if (!ref.name.empty()) {
+    out->set_name(ref.name);
+  }
+}
+
+BufferRef FromProto(const v1::BufferRef& ref) {
+  return ref.has_id() ? BufferRef(ref.id()) : BufferRef(ref.name());
+}
+
+void ToProto(const NewBuffer& buffer, v1::NewBuffer* out) {
+  out->set_name(buffer.name);
+  out->set_lease_id(buffer.lease_id);
+  out->set_kernel(buffer.kernel);
+  if (buffer.location)
+    out->set_location(static_cast<v1::Location>(*buffer.location));
+}
+
+absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer) {
+  if (!v1::Location_IsValid(buffer.location())) {
+    return Error(Reason::kInvalidRequest, "%d is not a location",
+                 buffer.location());
+  }
+  NewBuffer out{buffer.name(), buffer.lease_id(), buffer.kernel()};
+  if (buffer.location() != v1::LOCATION_UNSPECIFIED) {
+    out.location = static_cast<Location>(buffer.location());
+  }
+  return out;
+}
+
+void ToProto(const CopySpec& spec, v1::CopySpec* out) {
+  ToProto(spec.source, out->mutable_source());
+  out->set_source_offset(spec.source_offset);
+  if (spec.size) out->set_size(*spec.size);
+  if (spec.new_buffer) {
+    ToProto(*spec.new_buffer, out->mutable_new_buffer());
+  } else {
+    ToProto(spec.destination, out->mutable_destination());
+  }
+  out->set_destination_offset(spec.destination_offset);
+  out->set_route(static_cast<v1::RouteDemand>(spec.route));
+}
+
+absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec) {
+  if (!v1::RouteDemand_IsValid(spec.route())) {
+    return Error(Reason::kInvalidRequest, "%d is not a route demand",
+                 spec.route());
+  }
+  CopySpec out{.source = FromProto(spec.source()),
+               .source_offset = spec.source_offset(),
+               .destination = FromProto(spec.destination()),
+               .destination_offset = spec.destination_offset(),
+               .route = static_cast<RouteDemand>(spec.route())};
+  if (spec.has_size()) out.size = spec.size();
+  if (spec.has_new_buffer()) {
+    ASSIGN_OR_RETURN(out.new_buffer, FromProto(spec.new_buffer()));
+  }
+  return out;
+}
+
+void ToProto(const BufferInfo& buffer, v1::Buffer* out) {
+  out->set_id(buffer.id);
+  out->set_name(buffer.name);
+  out->set_generation(buffer.generation);
+  out->set_lease_id(buffer.lease_id);
+  out->set_kernel(buffer.kernel);
+  out->set_device_uuid(buffer.device_uuid);
+  out->set_location(static_cast<v1::Location>(buffer.location));
+  out->set_size(buffer.size);
+}
+
+BufferInfo FromProto(const v1::Buffer& buffer) {
+  return {.id = buffer.id(),
+          .name = buffer.name(),
+          .generation = buffer.generation(),
+          .lease_id = buffer.lease_id(),
+          .kernel = buffer.kernel(),
+          .device_uuid = buffer.device_uuid(),
+          .location = static_cast<Location>(buffer.location()),
+          .size = buffer.size()};
+}
+
+void ToProto(const KernelInfo& kernel, v1::Kernel* out) {
+  out->set_name(kernel.name);
+  out->set_device_uuid(kernel.device_uuid);
+  out->set_dedicated(kernel.dedicated);
+  out->set_buffer_count(kernel.buffer_count);
+  out->set_buffer_bytes(kernel.buffer_bytes);
+}
+
+KernelInfo FromProto(const v1::Kernel& kernel) {
+  return {.name = kernel.name(),
+          .device_uuid = kernel.device_uuid(),
+          .dedicated = kernel.dedicated(),
+          .buffer_count = kernel.buffer_count(),
+          .buffer_bytes = kernel.buffer_bytes()};
+}
+
+void ToProto(const CopyResult& result, v1::CopyResult* out) {
+  out->set_route(static_cast<v1::Route>(result.route));
+  out->set_reason(result.reason);
+  out->set_bytes(result.bytes);
+  out->set_seconds(result.seconds);
+  ToProto(result.destination, out->mutable_destination());
+}
+
+CopyResult FromProto(const v1::CopyResult& result) {
+  return {.route = static_cast<Route>(result.route()),
+          .reason = result.reason(),
+          .bytes = result.bytes(),
+          .seconds = result.seconds(),
+          .destination = FromProto(result.destination())};
+}
+
+void ToProto(const TopologyInfo& topology, v1::GetTopologyResponse* out) {
+  for (const DeviceInfo& device : topology.devices) {
+    v1::Device* added = out->add_devices();
+    added->set_uuid(device.uuid);
+    added->set_name(device.name);
+    added->set_kernel(device.kernel);
+    added->set_pci_bus_id(device.pci_bus_id);
+    added->set_numa_node(device.numa_node);
+    added->set_memory_bytes(device.memory_bytes);
+    added->set_allocated_bytes(device.allocated_bytes);
+  }
+  for (const LinkInfo& link : topology.links) {
+    v1::Link* added = out->add_links();
+    added->set_source_uuid(link.source_uuid);
+    added->set_destination_uuid(link.destination_uuid);
+    added->set_state(static_cast<v1::LinkState>(link.state));
+    added->set_reason(link.reason);
+  }
+}
+
+TopologyInfo FromProto(const v1::GetTopologyResponse& topology) {
+  TopologyInfo out;
+  for (const v1::Device& device : topology.devices()) {
+    out.devices.push_back({.uuid = device.uuid(),
+                           .name = device.name(),
+                           .kernel = device.kernel(),
+                           .pci_bus_id = device.pci_bus_id(),
+                           .numa_node = device.numa_node(),
+                           .memory_bytes = device.memory_bytes(),
+                           .allocated_bytes = device.allocated_bytes()});
+  }
+  for (const v1::Link& link : topology.links()) {
+    out.links.push_back({.source_uuid = link.source_uuid(),
+                         .destination_uuid = link.destination_uuid(),
+                         .state = static_cast<LinkState>(link.state()),
+                         .reason = link.reason()});
+  }
+  return out;
+}
+
+void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
+  out->set_version(info.version);
+  out->set_platform(info.platform);
+  out->set_platform_detail(info.platform_detail);
+  out->set_failure(info.failure);
+  out->set_buffer_count(info.buffer_count);
+  out->set_lease_count(info.lease_count);
+  out->set_pending_operations(info.pending_operations);
+  out->set_host_bytes(info.host_bytes);
+  out->set_host_budget_bytes(info.host_budget_bytes);
+  out->set_staging_bytes(info.staging_bytes);
+  v1::Limits* limits = out->mutable_limits();
+  limits->set_max_write_bytes(info.limits.max_write_bytes);
+  limits->set_max_read_bytes(info.limits.max_read_bytes);
+  limits->set_max_name_bytes(info.limits.max_name_bytes);
+  limits->set_max_buffers(info.limits.max_buffers);
+  limits->set_max_kernels(info.limits.max_kernels);
+  limits->set_max_dedicated_kernels(info.limits.max_dedicated_kernels);
+  limits->set_max_leases(info.limits.max_leases);
+  limits->set_max_pending_operations(info.limits.max_pending_operations);
+  limits->set_max_page_size(info.limits.max_page_size);
+  limits->set_remembered_requests(info.limits.remembered_requests);
+}
+
+ServerInfo FromProto(const v1::ServerInfo& info) {
+  const v1::Limits& limits = info.limits();
+  return {.version = info.version(),
+          .platform = info.platform(),
+          .platform_detail = info.platform_detail(),
+          .failure = info.failure(),
+          .buffer_count = info.buffer_count(),
+          .lease_count = info.lease_count(),
+          .pending_operations = info.pending_operations(),
+          .host_bytes = info.host_bytes(),
+          .host_budget_bytes = info.host_budget_bytes(),
+          .staging_bytes = info.staging_bytes(),
+          .limits = {.max_write_bytes = limits.max_write_bytes(),
+                     .max_read_bytes = limits.max_read_bytes(),
+                     .max_name_bytes = limits.max_name_bytes(),
+                     .max_buffers = limits.max_buffers(),
+                     .max_kernels = limits.max_kernels(),
+                     .max_dedicated_kernels = limits.max_dedicated_kernels(),
+                     .max_leases = limits.max_leases(),
+                     .max_pending_operations = limits.max_pending_operations(),
+                     .max_page_size = limits.max_page_size(),
+                     .remembered_requests = limits.remembered_requests()}};
+}
+
+void ToProto(const absl::Status& error, v1::Error* out) {
+  out->set_code(error.raw_code());
+  out->set_reason(ReasonName(ReasonOf(error)));
+  out->set_message(error.message());
+}
+
+absl::Status FromProto(const v1::Error& error) {
+  return StatusFromParts(error.code(), error.reason(), error.message());
+}
+
+}  // namespace peercopy::wire

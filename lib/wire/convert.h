@@ -1,0 +1,49 @@
+// Between the plain types and their messages, for both ends.
+
+#ifndef PEERCOPY_LIB_WIRE_CONVERT_H_
+#define PEERCOPY_LIB_WIRE_CONVERT_H_
+
+#include "absl/status/statusor.h"
+#include "peercopy/types.h"
+#include "peercopy/v1/peercopy.pb.h"
+
+namespace peercopy::wire {
+
+// Each leaves `out` unset where the value is empty.
+void ToProto(const BufferRef& ref, v1::BufferRef* out);
+void ToProto(const NewBuffer& buffer, v1::NewBuffer* out);
+void ToProto(const CopySpec& spec, v1::CopySpec* out);
+void ToProto(const BufferInfo& buffer, v1::Buffer* out);
+void ToProto(const KernelInfo& kernel, v1::Kernel* out);
+void ToProto(const CopyResult& result, v1::CopyResult* out);
+void ToProto(const TopologyInfo& topology, v1::GetTopologyResponse* out);
+void ToProto(const ServerInfo& info, v1::ServerInfo* out);
+void ToProto(const absl::Status& error, v1::Error* out);
+
+// Requests may hold enum values that this version does not know.
+BufferRef FromProto(const v1::BufferRef& ref);
+absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer);
+absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec);
+
+BufferInfo FromProto(const v1::Buffer& buffer);
+KernelInfo FromProto(const v1::Kernel& kernel);
+CopyResult FromProto(const v1::CopyResult& result);
+TopologyInfo FromProto(const v1::GetTopologyResponse& topology);
+ServerInfo FromProto(const v1::ServerInfo& info);
+absl::Status FromProto(const v1::Error& error);
+
+// For the requests that have `offset` and an optional `size`.
+template <typename Request>
+Range RangeOf(const Request& request) {
+  return {request.offset(),
+          request.has_size() ? std::optional(request.size()) : std::nullopt};
+}
+template <typename Request>
+void SetRange(const Range& range, Request& request) {
+  request.set_offset(range.offset);
+  if (range.size) request.set_size(*range.size);
+}
+
+}  // namespace peercopy::wire
+
+#endif  // PEERCOPY_LIB_WIRE_CONVERT_H_

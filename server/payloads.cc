@@ -1,0 +1,65 @@
+#include "server/payloads.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "lib/base/status.h"
+#include "lib/wire/transport.h"
+
+namespace peercopy {
+
+absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
+                                         absl::Cord data, Done<uint64_t> done) {
+  const uint64_t size = data.size();
+  if (size > wire::kMaxWriteBytes) {
+    return Error(Reason::kMessageTooLarge,
+                 "a message has %d bytes of data and the limit is %d; send "
+                 "smaller ones with WriteStream",
+                 size, wire::kMaxWriteBytes);
+  }
+  Producer producer{
+      [data = std::move(data)](uint64_t from, absl::Span<char> into) {
+        wire::CopyFromCord(data, from, into);
+      }};
+  return verbs::Write(std::move(buffer), offset, size, std::move(producer),
+                      std::move(done));
+}
+
+VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies,
+                        Done<absl::Cord> done) {
+  struct Reply {
+    std::optional<wire::Payload> payload;
+    Budget::Charge charge{nullptr, {}};
+  };
+  auto reply = std::make_shared<Reply>();
+  spec.make_consumer = [reply,
+                        &replies](uint64_t size) -> absl::StatusOr<Consumer> {
+    if (size > wire::kMaxReadBytes) {
+      return Error(
+          Reason::kMessageTooLarge,
+          "%d bytes do not fit in one reply, whose limit is %d; use ReadStream",
+          size, wire::kMaxReadBytes);
+    }
+    reply->charge = replies.Reserve(size);
+    if (!reply->charge) {
+      return Error(Reason::kLimitReached,
+                   "clients have yet to take %s of replies, which is the limit",
+                   FormatSize(replies.limit()));
+    }
+    char* const into = reply->payload.emplace(size).bytes().data();
+    return Consumer{[into](uint64_t offset, absl::Span<const char> bytes) {
+      std::ranges::copy(bytes, into + offset);
+    }};
+  };
+  return verbs::Read(
+      std::move(spec), [reply, done = std::move(done)](
+                           const absl::StatusOr<uint64_t>& size) mutable {
+        if (!size.ok()) return done(size.status());
+        done(
+            std::move(*reply->payload).ToCord(*size, std::move(reply->charge)));
+      });
+}
+
+}  // namespace peercopy

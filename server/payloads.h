@@ -1,0 +1,24 @@
+// Verbs whose bytes come from a gRPC message or go into one.
+
+#ifndef PEERCOPY_SERVER_PAYLOADS_H_
+#define PEERCOPY_SERVER_PAYLOADS_H_
+
+#include <cstdint>
+
+#include "absl/strings/cord.h"
+#include "lib/memory/budget.h"
+#include "lib/ops/verbs.h"
+
+namespace peercopy {
+
+absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
+                                         absl::Cord data, Done<uint64_t> done);
+
+// `spec` comes without a consumer. The bytes count against `replies` until they
+// have been sent.
+VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies,
+                        Done<absl::Cord> done);
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_SERVER_PAYLOADS_H_
