@@ -1,0 +1,14 @@
+cc_library(
+    name = "bench",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//client:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//client/cpp:client",
+        "//lib/base",
+        "@conda//:xxhash",
+    ],
+)

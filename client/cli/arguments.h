@@ -1,0 +1,46 @@
+// Arguments that several commands take.
+
+#ifndef PEERCOPY_CLIENT_CLI_ARGUMENTS_H_
+#define PEERCOPY_CLIENT_CLI_ARGUMENTS_H_
+
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "lib/base/flags.h"
+#include "peercopy/types.h"
+
+namespace peercopy::cli {
+
+// A name, or "@" and an id.
+inline BufferRef ParseRef(const std::string& text) {
+  std::string_view digits = text;
+  uint64_t id = 0;
+  if (absl::ConsumePrefix(&digits, "@") && absl::SimpleAtoi(digits, &id) &&
+      id != 0) {
+    return BufferRef(id);
+  }
+  return text;
+}
+
+inline void AddRange(CLI::App& app, Range& range) {
+  AddSize(app, "--offset", range.offset, "Where in the buffer to start");
+  AddSize(app, "--size", range.size, "How many bytes. By default, to the end");
+}
+
+// --on and --host, which cannot go with any of `in_place`.
+inline void AddPlace(CLI::App& app, NewBuffer& buffer,
+                     std::initializer_list<CLI::Option*> in_place = {}) {
+  CLI::Option* on =
+      app.add_option("--on", buffer.kernel, "A kernel, a GPU's UUID or cuda:N")
+          ->type_name("KERNEL");
+  CLI::Option* host = app.add_flag_callback(
+      "--host", [&buffer] { buffer.location = Location::kHost; },
+      "Use pinned host memory");
+  for (CLI::Option* option : in_place) option->excludes(on)->excludes(host);
+}
+
+}  // namespace peercopy::cli
+
+#endif  // PEERCOPY_CLIENT_CLI_ARGUMENTS_H_

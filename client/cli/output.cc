@@ -1,0 +1,129 @@
+#include "client/cli/output.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "indicators/progress_bar.hpp"
+#include "lib/base/units.h"
+#include "peercopy/errors.h"
+
+namespace peercopy::cli {
+namespace {
+
+size_t Characters(std::string_view utf8) {
+  return std::ranges::count_if(utf8,
+                               [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string Table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], Characters(row[i]));
+  }
+  return absl::StrJoin(rows, "\n", [&](std::string* out, const Row& row) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line.append(row[i]).append(widths[i] + 2 - Characters(row[i]), ' ');
+    }
+    out->append(absl::StripTrailingAsciiWhitespace(line));
+  });
+}
+
+std::string Speed(uint64_t bytes, double seconds) {
+  const std::string time = seconds < 1
+                               ? absl::StrFormat("%.3g ms", seconds * 1e3)
+                               : absl::StrFormat("%.1f s", seconds);
+  if (bytes < kMiB) return absl::StrCat(FormatSize(bytes), " in ", time);
+  return absl::StrFormat("%s in %s, %.1f GB/s", FormatSize(bytes), time,
+                         bytes / seconds / 1e9);
+}
+
+std::string Where(const BufferInfo& buffer) {
+  return buffer.kernel +
+         (buffer.location == Location::kHost ? " (host memory)" : "");
+}
+
+Json ToJson(const BufferInfo& buffer) {
+  // Ids are strings because many JSON readers round above 2^53.
+  return {{"name", buffer.name},
+          {"id", absl::StrCat(buffer.id)},
+          {"size", buffer.size},
+          {"kernel", buffer.kernel},
+          {"device", buffer.device_uuid},
+          {"location", LocationName(buffer.location)},
+          {"generation", buffer.generation}};
+}
+
+Json ToJson(const KernelInfo& kernel) {
+  return {{"name", kernel.name},
+          {"device", kernel.device_uuid},
+          {"dedicated", kernel.dedicated},
+          {"buffers", kernel.buffer_count},
+          {"bytes", kernel.buffer_bytes}};
+}
+
+Output::Output(bool json)
+    : json_(json), next_drawing_(started_ + std::chrono::milliseconds(300)) {}
+Output::~Output() { ClearProgress(); }
+
+void Output::Print(const Json& json, std::string_view text) {
+  ClearProgress();
+  std::ostream& stream = to_stderr_ ? std::cerr : std::cout;
+  if (json_) {
+    stream << Dump(json) << '\n';
+  } else if (!text.empty()) {
+    stream << text << '\n';
+  }
+}
+
+void Output::PrintError(const absl::Status& status) {
+  ClearProgress();
+  if (!json_) {
+    std::cerr << "peercopy: " << status.message() << '\n';
+    return;
+  }
+  std::cerr << Dump({{"error",
+                      {{"code", absl::StatusCodeToString(status.code())},
+                       {"reason", ReasonName(ReasonOf(status))},
+                       {"message", status.message()}}}})
+            << '\n';
+}
+
+void Output::ShowProgress(uint64_t done, uint64_t total) {
+  namespace option = indicators::option;
+  const Instant now = Clock().Now();
+  if (now < next_drawing_) return;
+  next_drawing_ = now + std::chrono::milliseconds(100);
+  if (isatty(STDERR_FILENO) == 0) return;
+  if (bar_ == nullptr) {
+    bar_ = std::make_unique<indicators::ProgressBar>(
+        option::BarWidth{24}, option::Stream{std::cerr},
+        option::ShowPercentage{total > 0});
+  }
+  bar_->set_option(
+      option::PostfixText{Speed(done, Seconds(now - started_)) + "  "});
+  // At 100 the bar would end its line, and could no longer be erased.
+  bar_->set_progress(total == 0 ? 0
+                                : std::min<size_t>(99, 100.0 * done / total));
+}
+
+void Output::ClearProgress() {
+  if (bar_ != nullptr) std::cerr << "\r\033[K" << std::flush;
+  bar_.reset();
+}
+
+}  // namespace peercopy::cli

@@ -1,0 +1,29 @@
+cc_library(
+    name = "public_headers",
+    hdrs = glob(["peercopy/*.h"]),
+    strip_include_prefix = "/client/cpp",
+    deps = ["//lib/base:public_headers"],
+)
+
+cc_library(
+    name = "client",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    implementation_deps = [
+        "//lib/cuda",
+        "//lib/wire",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [":public_headers"],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "libpeercopy.so",
+    linkopts = ["-Wl,-soname,libpeercopy.so"],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [":client"],
+)

@@ -1,0 +1,11 @@
+# What `package.sh --tests` takes from the build.
+filegroup(
+    name = "shipped",
+    testonly = True,
+    srcs = [
+        "//tests/benchmarks:baselines",
+        "//tests/engine:conformance_test",
+        "//tests/engine:large_test",
+    ],
+    visibility = ["//visibility:public"],
+)

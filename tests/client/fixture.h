@@ -1,0 +1,57 @@
+#ifndef PEERCOPY_TESTS_CLIENT_FIXTURE_H_
+#define PEERCOPY_TESTS_CLIENT_FIXTURE_H_
+
+#include <unistd.h>
+
+#include <memory>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "peercopy/client.h"
+#include "server/server.h"
+#include "tests/sim/rig.h"
+
+namespace peercopy::test {
+
+// Whether `condition` comes true within a generous time.
+template <typename Condition>
+bool Eventually(Condition condition) {
+  for (int tries = 0; tries < 20'000 && !condition(); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return condition();
+}
+
+// A client of a server in this process, on simulated devices.
+class Served : public testing::Test {
+ protected:
+  ~Served() override { rig->sim().Pause(false); }
+
+  BufferInfo Put(const char* name, std::string_view bytes,
+                 const char* kernel = "") {
+    return client.Put({name, 0, kernel}, bytes).value();
+  }
+  std::string Get(const BufferRef& buffer) {
+    std::string bytes(client.GetBuffer(buffer).value().size, '?');
+    EXPECT_OK(client.Read(buffer, 0, absl::MakeSpan(bytes)));
+    return bytes;
+  }
+  bool Pending(uint64_t count) {
+    return Eventually(
+        [&] { return rig->engine().pending_operations() == count; });
+  }
+
+  const std::unique_ptr<Rig> rig = Rig::Create({.sim = SimOptions{}}).value();
+  const uint64_t baseline = rig->UsedBytes();
+  const std::string path =
+      absl::StrCat("/tmp/peercopy-test-", getpid(), ".sock");
+  const std::unique_ptr<SocketClaim> socket = SocketClaim::Take(path).value();
+  std::unique_ptr<Server> server =
+      Server::Start(rig->engine(), *socket, {}).value();
+  const Client client =
+      Client::Connect({.endpoint = path, .streams = 4}).value();
+};
+
+}  // namespace peercopy::test
+
+#endif  // PEERCOPY_TESTS_CLIENT_FIXTURE_H_
