@@ -10,9 +10,12 @@ dependencies:
   - sysroot_linux-64=2.28
   - pkg-config=0.29.2
   - patchelf=0.19
+  - wheel=0.48
   # Libraries.
   - cuda-version=13.0
   - cuda-cudart-dev=13.0
+  - cuda-nvcc-tools=13.0
+  - cuda-nvcc-impl=13.0
   - libgrpc=1.78.1
   - libprotobuf=6.33.5
   - libabseil=20260107.1
@@ -20,6 +23,8 @@ dependencies:
   - indicators=2.3
   - nlohmann_json=3.12
   - xxhash=0.8.3
+  - nanobind=2.12
+  - dlpack=1
   # Tests.
   - gtest=1.18
   - grpcurl=1.9.3
@@ -27,6 +32,9 @@ dependencies:
   - grpcio=1.78.1
   - protobuf=6.33.5
   - pytest=9.1
+  - numpy=2
+  - cmake=4
+  - make=4
   # Linters.
   - clang-tools=22.1
   - clang-22=22.1

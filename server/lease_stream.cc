@@ -19,8 +19,9 @@ class LeaseStream final
                       wire::FromProto(request.hold()),
                       [this, &engine,
                        &context](absl::StatusOr<verbs::OpenedLease> lease) {
-                        if (!lease.ok())
+                        if (!lease.ok()) {
                           return Finish(wire::ToGrpc(lease.status(), context));
+                        }
                         closer_.emplace(engine, lease->id);
                         Announce(*lease);
                       }));

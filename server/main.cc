@@ -51,8 +51,9 @@ absl::Status Serve(const Settings& settings) {
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   // None of a closed terminal, a closed log and a file size limit is worth the
   // buffers.
-  for (const int ignored : {SIGHUP, SIGPIPE, SIGXFSZ})
+  for (const int ignored : {SIGHUP, SIGPIPE, SIGXFSZ}) {
     std::signal(ignored, SIG_IGN);
+  }
   RaiseDescriptorLimit();
 
   ASSIGN_OR_RETURN(const std::string path, SocketPath(settings.socket));

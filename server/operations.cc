@@ -86,8 +86,9 @@ void TrackedCopy::Describe(v1::Operation* out) const {
   out->set_bytes_done(operation_->progress().bytes_done);
   out->set_bytes_total(operation_->progress().bytes_total);
   if (!outcome_) return;
-  if (!outcome_->ok())
+  if (!outcome_->ok()) {
     return wire::ToProto(outcome_->status(), out->mutable_error());
+  }
   wire::ToProto(**outcome_, out->mutable_result());
 }
 
@@ -107,8 +108,9 @@ void TrackedCopy::CallEarly(uint64_t token) {
   Task task;
   {
     MutexLock lock(mutex_);
-    if (auto waiter = waiters_.extract(token))
+    if (auto waiter = waiters_.extract(token)) {
       task = std::move(waiter.mapped());
+    }
   }
   if (task) task();
 }
@@ -148,8 +150,9 @@ absl::StatusOr<TrackedCopyPtr> OperationTable::Start(const Caller& caller,
 
 absl::StatusOr<TrackedCopyPtr> OperationTable::Find(Id id) const {
   MutexLock lock(mutex_);
-  if (const auto found = copies_.find(id); found != copies_.end())
+  if (const auto found = copies_.find(id); found != copies_.end()) {
     return found->second;
+  }
   return Error(Reason::kOperationNotFound,
                "there is no operation %d; the last %d finished ones are kept",
                id, kRememberedRequests);

@@ -15,8 +15,9 @@ namespace peercopy {
 namespace {
 
 void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
-  for (const auto& [name, value] : wire::kChannelArguments)
+  for (const auto& [name, value] : wire::kChannelArguments) {
     builder.AddChannelArgument(name, value);
+  }
   // gRPC's defaults notice a vanished client after two hours, and drop one that
   // pings often.
   const int third = options.client_timeout / std::chrono::milliseconds(3) + 1;
@@ -51,8 +52,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   const mode_t mask = umask(0177);
   server->grpc_ = builder.BuildAndStart();
   umask(mask);
-  if (server->grpc_ == nullptr)
+  if (server->grpc_ == nullptr) {
     return absl::UnavailableError("cannot listen on " + socket.path());
+  }
 
   grpc::HealthCheckServiceInterface* health =
       server->grpc_->GetHealthCheckService();

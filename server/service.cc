@@ -82,8 +82,9 @@ Reactor* Service::Serve(CallContext* context, const Request* request,
                         Store store) {
   auto* call = new UnaryCall(engine_, *context, *response);
   if constexpr (requires { request->request_id(); }) {
-    if (!call->IsFirstRun(request_log_, request->request_id(), *request))
+    if (!call->IsFirstRun(request_log_, request->request_id(), *request)) {
       return call;
+    }
   }
   call->Run(make_verb(call->Replying<Result>(std::move(store))));
   return call;
@@ -309,8 +310,9 @@ Reactor* Service::StartCopy(CallContext* context,
     return absl::OkStatus();
   };
   auto* call = new UnaryCall(engine_, *context, *response);
-  if (call->IsFirstRun(request_log_, request->request_id(), *request))
+  if (call->IsFirstRun(request_log_, request->request_id(), *request)) {
     call->Reply(start());
+  }
   return call;
 }
 

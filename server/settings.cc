@@ -42,14 +42,15 @@ std::variant<Settings, int> ParseSettings(int argc, char** argv) {
           "host's or cgroup's")
       ->check(CLI::Range(uint64_t{1}, memory_limit).description(""));
   AddSize(app, "--staging-memory", fabric.staging_bytes,
-          "Pinned memory for each device's staged copies. By default, 32MiB");
+          "Pinned memory for each device's staged copies. By default, 48MiB");
   AddSeconds(app, "--client-timeout", settings.server.client_timeout,
              "How long a client may be unresponsive before its leases end. By "
              "default, 15");
   AddSeconds(app, "--grace", settings.server.grace,
              "How long pending work gets at shutdown. By default, 5");
-  if (const std::optional<int> exit_code = ParseFlags(app, argc, argv))
+  if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;
+  }
   return settings;
 }
 

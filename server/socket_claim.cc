@@ -22,11 +22,13 @@ absl::StatusOr<UniqueFd> Lock(const std::string& path) {
   while (true) {
     UniqueFd lock(open(lock_path.c_str(),
                        O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-    if (!lock.valid())
+    if (!lock.valid()) {
       return absl::ErrnoToStatus(errno, "cannot open " + lock_path);
+    }
     if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-      if (errno != EWOULDBLOCK)
+      if (errno != EWOULDBLOCK) {
         return absl::ErrnoToStatus(errno, "cannot lock " + lock_path);
+      }
       return absl::AlreadyExistsError("another peercopyd is already serving " +
                                       path);
     }
@@ -43,10 +45,12 @@ absl::StatusOr<std::unique_ptr<SocketClaim>> SocketClaim::Take(
   namespace fs = std::filesystem;
   const fs::path folder = fs::path(path).parent_path();
   std::error_code error;
-  if (fs::create_directories(folder, error))
+  if (fs::create_directories(folder, error)) {
     fs::permissions(folder, fs::perms::owner_all, error);
-  if (error)
+  }
+  if (error) {
     return absl::ErrnoToStatus(error.value(), "cannot make " + folder.string());
+  }
 
   ASSIGN_OR_RETURN(UniqueFd lock, Lock(path));
   auto claim = absl::WrapUnique(new SocketClaim(path, std::move(lock)));

@@ -86,8 +86,9 @@ class WriteStream final
   }
 
   absl::Status CheckComplete() {
-    if (buffer_ == 0)
+    if (buffer_ == 0) {
       return Error(Reason::kInvalidRequest, "the stream had no message");
+    }
     if (total_size_.value_or(received_) != received_) {
       return Error(
           Reason::kIncompleteStream,

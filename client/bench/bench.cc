@@ -66,8 +66,9 @@ class Trial {
     const UniqueFd file(memfd_create("bench", MFD_CLOEXEC));
     for (absl::Span<char> rest = bytes_.span(); !rest.empty();) {
       const ssize_t written = write(file.get(), rest.data(), rest.size());
-      if (written < 0)
+      if (written < 0) {
         return absl::ErrnoToStatus(errno, "cannot write the test file");
+      }
       rest.remove_prefix(written);
     }
     BufferInfo buffer;

@@ -138,8 +138,9 @@ struct Topo {
              {"", "off", "staged: the operator switched peer access off"},
              {"", "FAILED", "staged: the link corrupted test bytes or hung"}}));
     std::map<std::string, std::string> kernels;
-    for (const DeviceInfo& device : topology.devices)
+    for (const DeviceInfo& device : topology.devices) {
       kernels[device.uuid] = device.kernel;
+    }
     Json links = Json::array();
     for (const LinkInfo& link : topology.links) {
       const std::string& from = kernels[link.source_uuid];

@@ -87,8 +87,9 @@ int Main(int argc, char** argv) {
   app.footer(
       "Exit codes: 1 failed, 2 usage, 3 not found, 4 daemon unreachable, 130 "
       "interrupted.");
-  if (const std::optional<int> exit_code = ParseFlags(app, argc, argv))
+  if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;
+  }
 
   const Interrupts interrupts;
   Output output(json);

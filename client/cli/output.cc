@@ -31,8 +31,9 @@ std::string Table(const std::vector<Row>& rows) {
   std::vector<size_t> widths;
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::max(widths[i], Characters(row[i]));
+    }
   }
   return absl::StrJoin(rows, "\n", [&](std::string* out, const Row& row) {
     std::string line;

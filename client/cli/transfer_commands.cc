@@ -30,8 +30,9 @@ struct Put {
     const UniqueFd input(file == "-"
                              ? dup(STDIN_FILENO)
                              : open(file.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!input.valid())
+    if (!input.valid()) {
       return absl::ErrnoToStatus(errno, "cannot read " + Quote(file));
+    }
     const Client& client = session.client;
     const Instant start = Clock().Now();
     BufferInfo target;

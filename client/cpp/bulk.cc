@@ -95,8 +95,9 @@ absl::Status ReceiveStripe(Connection& connection, Stub& stub,
   uint64_t offset = request.offset() - origin;
   const uint64_t end = offset + request.size();
   const auto deliver = [&](const absl::Cord& data) -> absl::Status {
-    if (data.size() > end - offset)
+    if (data.size() > end - offset) {
       return absl::DataLossError("the daemon sent too many bytes");
+    }
     if (sink.in_order) RETURN_IF_ERROR(crew.AwaitMoved(offset));
     for (const std::string_view bytes : data.Chunks()) {
       RETURN_IF_ERROR(sink.write(offset, bytes, crew.options()));
@@ -111,8 +112,9 @@ absl::Status ReceiveStripe(Connection& connection, Stub& stub,
   }
   if (!output.ok()) call.context()->TryCancel();
   output.Update(call.Outcome(stream->Finish()));
-  if (output.ok() && offset != end)
+  if (output.ok() && offset != end) {
     return absl::DataLossError("the daemon sent too few bytes");
+  }
   return output;
 }
 

@@ -36,8 +36,10 @@ absl::StatusOr<uint64_t> Repeat(
 bool Ready(int fd, short events, const CallOptions& options) {
   errno = EAGAIN;
   if (options.stop.stop_requested()) errno = ECANCELED;
-  if (options.deadline && *options.deadline < std::chrono::system_clock::now())
+  if (options.deadline &&
+      *options.deadline < std::chrono::system_clock::now()) {
     errno = ETIMEDOUT;
+  }
   pollfd waited{.fd = fd, .events = events};
   constexpr int kMilliseconds = 50;
   return errno == EAGAIN && poll(&waited, 1, kMilliseconds) > 0;
@@ -107,14 +109,16 @@ ByteSource ByteSource::FromMemory(absl::Span<const char> data) {
 
 absl::StatusOr<ByteSource> ByteSource::FromDescriptor(int fd) {
   struct stat status;
-  if (fstat(fd, &status) != 0)
+  if (fstat(fd, &status) != 0) {
     return absl::ErrnoToStatus(errno, "cannot read the input");
+  }
   const off_t start = lseek(fd, 0, SEEK_CUR);
   // Files in /proc and /sys claim 0 bytes or one page, whatever they hold.
   const bool has_size = S_ISREG(status.st_mode) && status.st_size > 0 &&
                         (status.st_size != 4 * kKiB || status.st_blocks > 0);
-  if (has_size && start >= 0 && start <= status.st_size)
+  if (has_size && start >= 0 && start <= status.st_size) {
     return FromFile(fd, start, status);
+  }
   return FromStream(fd);
 }
 

@@ -72,8 +72,9 @@ absl::StatusOr<std::vector<KernelInfo>> Client::ListKernels(
   ASSIGN_OR_RETURN(const auto response,
                    connection_->Unary(&Stub::ListKernels, {}, options));
   std::vector<KernelInfo> kernels;
-  for (const v1::Kernel& kernel : response.kernels())
+  for (const v1::Kernel& kernel : response.kernels()) {
     kernels.push_back(FromProto(kernel));
+  }
   return kernels;
 }
 
@@ -114,8 +115,9 @@ absl::StatusOr<std::vector<BufferInfo>> Client::ListBuffers(
   do {
     ASSIGN_OR_RETURN(const auto page,
                      connection_->Unary(&Stub::ListBuffers, request, options));
-    for (const v1::Buffer& buffer : page.buffers())
+    for (const v1::Buffer& buffer : page.buffers()) {
       buffers.push_back(FromProto(buffer));
+    }
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return buffers;

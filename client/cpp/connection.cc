@@ -14,8 +14,9 @@ namespace {
 
 std::unique_ptr<Stub> NewStub(const std::string& path) {
   grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : wire::kChannelArguments)
+  for (const auto& [name, value] : wire::kChannelArguments) {
     arguments.SetInt(name, value);
+  }
   // Channels with equal arguments would otherwise share one socket.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Retries would keep a copy of what each stream sends.
@@ -87,8 +88,9 @@ absl::StatusOr<std::vector<std::string>> Connection::DeviceUuids(
   ASSIGN_OR_RETURN(const auto topology, Unary(&Stub::GetTopology, {}, options));
   MutexLock lock(mutex_);
   device_uuids_.clear();
-  for (const v1::Device& device : topology.devices())
+  for (const v1::Device& device : topology.devices()) {
     device_uuids_.push_back(device.uuid());
+  }
   return device_uuids_;
 }
 

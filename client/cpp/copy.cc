@@ -45,8 +45,9 @@ absl::StatusOr<CopyResult> PendingCopy::Wait(const CallOptions& options) const {
   v1::Operation latest;
   for (v1::WatchOperationResponse report; reports->Read(&report);) {
     latest = report.operation();
-    if (options.progress)
+    if (options.progress) {
       options.progress(latest.bytes_done(), latest.bytes_total());
+    }
   }
   RETURN_IF_ERROR(call.Outcome(reports->Finish()));
   return OutcomeOf(latest);
@@ -86,8 +87,9 @@ absl::StatusOr<CopyResult> Client::Copy(const CopySpec& spec,
                                     .request_id = options.request_id}));
   absl::StatusOr<CopyResult> result = copy.Wait(options);
   if (result.ok() || ReasonOf(result.status()) != Reason::kNone) return result;
-  if (options.stop.stop_requested())
+  if (options.stop.stop_requested()) {
     return copy.Cancel({.deadline = options.deadline});
+  }
   // The deadline has passed, so the daemon gets only a moment more.
   absl::StatusOr<CopyResult> last =
       copy.Cancel(CallOptions::Timeout(std::chrono::seconds(1)));

@@ -26,8 +26,9 @@ absl::Status Crew::Run(int count, absl::FunctionRef<absl::Status(int)> work) {
     const std::stop_callback on_stop(
         caller_.stop, [&] { fail(absl::CancelledError("cancelled")); });
     std::vector<std::jthread> threads;
-    for (int index = 1; index < count; ++index)
+    for (int index = 1; index < count; ++index) {
       threads.emplace_back(run, index);
+    }
     run(0);
   }
   MutexLock lock(mutex_);

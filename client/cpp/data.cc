@@ -90,13 +90,15 @@ absl::StatusOr<BufferInfo> Replace(const Client& client, Connection& connection,
   absl::Status status =
       draft.ok() ? FillDraft(client, connection, *draft, source, options)
                  : draft.status();
-  if (status.ok())
+  if (status.ok()) {
     return lease ? client.Publish(*draft, spec.name, {}, steps) : draft;
+  }
 
   // Our own lease would free it too, but only some time after we return.
-  if (draft.ok())
+  if (draft.ok()) {
     client.Free(*draft, CallOptions::Timeout(std::chrono::seconds(1)))
         .IgnoreError();
+  }
   return old.ok() ? ExplainReplacing(status, spec.name) : status;
 }
 

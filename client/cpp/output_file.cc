@@ -42,8 +42,9 @@ absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(
     const std::string& path) {
   struct stat existing;
   const bool exists = stat(path.c_str(), &existing) == 0;
-  if (exists ? access(path.c_str(), W_OK) != 0 : errno != ENOENT)
+  if (exists ? access(path.c_str(), W_OK) != 0 : errno != ENOENT) {
     return CannotWrite(path);
+  }
   const fs::path target = FollowLinks(path);
   if (exists && (!S_ISREG(existing.st_mode) || NamesDescriptor(target))) {
     UniqueFd fd(open(
@@ -81,8 +82,9 @@ ByteSink OutputFile::sink() const {
 absl::Status OutputFile::Commit() {
   // Network file systems report a failed write only on closing.
   if (close(fd_.release()) != 0) return CannotWrite(path_);
-  if (!draft_.empty() && rename(draft_.c_str(), path_.c_str()) != 0)
+  if (!draft_.empty() && rename(draft_.c_str(), path_.c_str()) != 0) {
     return CannotWrite(path_);
+  }
   draft_.clear();
   return absl::OkStatus();
 }

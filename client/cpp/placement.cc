@@ -55,8 +55,9 @@ absl::StatusOr<std::string> ResolveKernel(const std::string& kernel) {
 }
 
 absl::StatusOr<NewBuffer> Resolve(NewBuffer buffer) {
-  if (buffer.lease_id == 0 || !buffer.name.empty())
+  if (buffer.lease_id == 0 || !buffer.name.empty()) {
     RETURN_IF_ERROR(CheckName(buffer.name));
+  }
   ASSIGN_OR_RETURN(buffer.kernel, ResolveKernel(buffer.kernel));
   return buffer;
 }
@@ -66,8 +67,9 @@ absl::StatusOr<std::string> DefaultKernel(Connection& connection,
   ASSIGN_OR_RETURN(const std::vector<std::string> devices,
                    connection.DeviceUuids(options));
   // Starting the driver is slow, so it is done only where there is a choice.
-  if (devices.size() == 1 || !absl::StartsWith(devices.front(), "GPU-"))
+  if (devices.size() == 1 || !absl::StartsWith(devices.front(), "GPU-")) {
     return "";
+  }
   const std::string own = UuidOfOrdinal(CurrentOrdinal()).value_or("");
   return absl::c_linear_search(devices, own) ? own : "";
 }

@@ -53,8 +53,9 @@ inline void StripBracketGuards(CLI::App& app) {
       return text.substr(0, text.find('\0'));
     });
   }
-  for (CLI::App* command : app.get_subcommands({}))
+  for (CLI::App* command : app.get_subcommands({})) {
     StripBracketGuards(*command);
+  }
 }
 
 // Nothing if the program should go on; otherwise its exit code.

@@ -50,8 +50,9 @@ absl::Status ExplainReplacing(const absl::Status& status,
                               std::string_view name) {
   const Reason reason = ReasonOf(status);
   if (reason != Reason::kOutOfDeviceMemory &&
-      reason != Reason::kOutOfHostMemory)
+      reason != Reason::kOutOfHostMemory) {
     return status;
+  }
   return Error(reason,
                "%s; replacing %s needs room for both copies, so remove it "
                "first or write into it (--in-place)",

@@ -1,6 +1,8 @@
 #include "lib/base/units.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -21,8 +23,9 @@ constexpr std::string_view kPrefixes = "kmgtp";
 constexpr size_t kMaxDecimals = 20;
 
 std::optional<uint64_t> UnitBytes(std::string_view unit) {
-  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes")
+  if (unit.empty() || unit == "b" || unit == "byte" || unit == "bytes") {
     return 1;
+  }
   const size_t index = kPrefixes.find(unit.front());
   if (index == std::string_view::npos) return std::nullopt;
   unit.remove_prefix(1);
@@ -91,10 +94,9 @@ absl::StatusOr<uint64_t> ParseSize(std::string_view text) {
 
 std::string FormatSize(uint64_t bytes) {
   if (bytes < kKiB) return absl::StrFormat("%d B", bytes);
-  double value = static_cast<double>(bytes) / kKiB;
-  size_t prefix = 0;
-  for (; value >= kKiB; value /= kKiB) ++prefix;
-  return absl::StrFormat("%.4g %ciB", value, "KMGTPE"[prefix]);
+  const int prefix = (std::bit_width(bytes) - 1) / 10;
+  return absl::StrFormat("%.4g %ciB", std::ldexp(bytes, -10 * prefix),
+                         " KMGTPE"[prefix]);
 }
 
 }  // namespace peercopy

@@ -25,8 +25,9 @@ void Catalog::Commit(Change change) {
 
 void Catalog::Apply(KernelRecord record) {
   kernel_names_[record.name] = record.id;
-  if (record.built_in)
+  if (record.built_in) {
     device_kernels_[CanonicalUuid(record.device_uuid)] = record.id;
+  }
   KernelEntry& entry = kernels_[record.id];
   entry.record = std::move(record);
 }
@@ -160,8 +161,9 @@ absl::StatusOr<const LeaseRecord*> Catalog::FindLease(Id id) const {
 
 absl::StatusOr<const BufferRecord*> Catalog::HeldBy(Id lease) const {
   ASSIGN_OR_RETURN(const LeaseRecord* record, FindLease(lease));
-  if (record->held == 0)
+  if (record->held == 0) {
     return Error(Reason::kInvalidRequest, "lease %d holds no buffer", lease);
+  }
   return BufferById(record->held);
 }
 
@@ -211,8 +213,9 @@ Region Catalog::RegionOf(const BufferRecord& buffer, uint64_t offset) const {
 std::vector<KernelInfo> Catalog::ListKernels() const {
   std::vector<KernelInfo> list;
   list.reserve(kernel_names_.size());
-  for (const auto& [name, id] : kernel_names_)
+  for (const auto& [name, id] : kernel_names_) {
     list.push_back(Describe(*kernel(id)));
+  }
   return list;
 }
 

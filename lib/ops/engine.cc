@@ -85,8 +85,9 @@ void Engine::Drain(Duration grace) {
     late = pending_;
   }
   // Newest first, so that cancelling one does not start those behind it.
-  for (auto next = late.rbegin(); next != late.rend(); ++next)
+  for (auto next = late.rbegin(); next != late.rend(); ++next) {
     Cancel(*next->second);
+  }
   MutexLock lock(mutex_);
   while (unreplied_ > 0) all_replied_.Wait(mutex_);
 }
@@ -103,8 +104,9 @@ Scope Engine::ScopeOf(const Operation& operation) {
 absl::Status Engine::Admit(Operation& operation) {
   if (!operation.verb_->releases()) {
     RETURN_IF_ERROR(fabric_->health().status());
-    if (draining_)
+    if (draining_) {
       return Error(Reason::kShuttingDown, "the daemon is shutting down");
+    }
     if (pending_.size() >= kMaxPendingOperations) {
       return Error(Reason::kLimitReached,
                    "%d operations are pending, which is the limit",
@@ -169,8 +171,9 @@ void Engine::Retire(Operation& operation, Agenda& agenda) {
 void Engine::CancelThoseOfEndedLeases(Agenda& agenda) {
   for (const auto& [id, operation] : pending_) {
     const Id lease = operation->caller_.lease;
-    if (lease != 0 && !catalog_.FindLease(lease).ok())
+    if (lease != 0 && !catalog_.FindLease(lease).ok()) {
       RequestCancel(*operation, agenda);
+    }
   }
 }
 
@@ -200,10 +203,12 @@ void Engine::Start(OperationPtr operation) {
         if (!operation->progress_.cancelled) {
           status = operation->verb_->Prepare(*fabric_, operation->work_);
         }
-        if (ReasonOf(status) == Reason::kDeviceFailed)
+        if (ReasonOf(status) == Reason::kDeviceFailed) {
           fabric_->health().Fail(status);
-        if (status.ok() && operation->progress_.cancelled)
+        }
+        if (status.ok() && operation->progress_.cancelled) {
           status = absl::CancelledError();
+        }
         Continue(std::move(operation), std::move(status));
       });
 }

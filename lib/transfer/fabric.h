@@ -36,9 +36,9 @@ struct FabricOptions {
   // All host memory in blocks, the staging pools included.
   uint64_t host_budget = 0;
   // For each device.
-  uint64_t staging_bytes = 32 * kMiB;
+  uint64_t staging_bytes = 48 * kMiB;
   // Smaller slots lose speed on PCIe 5; larger ones hold up small copies.
-  uint64_t slot_bytes = 4 * kMiB;
+  uint64_t slot_bytes = 8 * kMiB;
   bool peer_access = true;
   // Pairs of device ordinals that are never tested or used, in either
   // direction.

@@ -140,8 +140,9 @@ bool Job::cpu_busy() const {
 
 void Job::Abandon() {
   if (auto* producer = std::get_if<Producer>(&transfer_.source)) *producer = {};
-  if (auto* consumer = std::get_if<Consumer>(&transfer_.destination))
+  if (auto* consumer = std::get_if<Consumer>(&transfer_.destination)) {
     *consumer = {};
+  }
 }
 
 }  // namespace peercopy

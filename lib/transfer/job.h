@@ -37,8 +37,8 @@ class Job {
   void Abandon();
 
  private:
-  // Two chunks queued on each hop keep both busy; the rest absorb jitter.
-  static constexpr uint64_t kStagedWindow = 6;
+  // Two chunks queued on each hop keep both busy.
+  static constexpr uint64_t kStagedWindow = 4;
   static constexpr uint64_t kWindow = 8;
 
   struct InFlight {

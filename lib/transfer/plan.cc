@@ -1,6 +1,7 @@
 #include "lib/transfer/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/log/log.h"
 #include "lib/base/units.h"
@@ -71,14 +72,15 @@ void Plan::ChooseHops(const Transfer& transfer) {
 uint64_t Plan::ChunkBytes(const ChunkLimits& limits) const {
   if (first_hop_ == Hop::kLocal) return limits.local;
   if (first_hop_ == Hop::kPeer) return limits.peer;
-  if (second_hop_ != Hop::kUpload || first_hop_ == Hop::kCpu)
+  if (second_hop_ != Hop::kUpload || first_hop_ == Hop::kCpu) {
     return limits.slot;
+  }
   // Nothing overlaps the first download or the last upload, so a short staged
   // copy wants small chunks; but each chunk also has a fixed cost.
-  constexpr uint64_t kChunksWanted = 8;
-  constexpr uint64_t kSmallestChunk = 512 * kKiB;
-  return std::min(limits.slot,
-                  RoundUp(size_ / kChunksWanted + 1, kSmallestChunk));
+  // The sum is least at the geometric mean of the size and that cost in bytes.
+  constexpr double kChunkCost = 256 * kKiB;
+  const auto best = static_cast<uint64_t>(std::sqrt(size_ * kChunkCost));
+  return std::min(limits.slot, RoundUp(best + 1, 64 * kKiB));
 }
 
 // As memmove does, starts at the end that the destination covers, so that no

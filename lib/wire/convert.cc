@@ -26,8 +26,9 @@ void ToProto(const NewBuffer& buffer, v1::NewBuffer* out) {
   out->set_name(buffer.name);
   out->set_lease_id(buffer.lease_id);
   out->set_kernel(buffer.kernel);
-  if (buffer.location)
+  if (buffer.location) {
     out->set_location(static_cast<v1::Location>(*buffer.location));
+  }
 }
 
 absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer) {

@@ -53,7 +53,9 @@ class Payload {
   absl::Cord ToCord(uint64_t size, Keep keep = {}) && {
     const std::string_view view(bytes_.get(), size);
     return absl::MakeCordFromExternal(
-        view, [bytes = std::move(bytes_), keep = std::move(keep)] {});
+        view, [bytes = std::move(bytes_), keep = std::move(keep)] {
+          static_cast<void>(keep);
+        });
   }
 
  private:

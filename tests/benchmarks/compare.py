@@ -109,9 +109,8 @@ def main() -> None:
             cases = make_cases(daemon, empty_server)
             if unknown := set(arguments.cases) - set(cases):
                 parser.error(f"{', '.join(unknown)}: the cases are {', '.join(cases)}")
-            print(
-                "| Case | peercopy | Compared with | Its figure | Speed ratio |\n|---|---|---|---|---|"
-            )
+            print("| Case | peercopy | Compared with | Its figure | Speed ratio |")
+            print("|---" * 5 + "|")
             for name in arguments.cases or cases:
                 report(name, cases[name], arguments.rounds)
 

@@ -30,8 +30,9 @@ class Gpu {
     CUDA_CHECK(cuStreamCreate, &down_, CU_STREAM_NON_BLOCKING);
     CUDA_CHECK(cuStreamCreate, &up_, CU_STREAM_NON_BLOCKING);
     for (auto* events : {&downloaded_, &uploaded_}) {
-      for (CUevent& event : *events)
+      for (CUevent& event : *events) {
         CUDA_CHECK(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+      }
     }
     std::memcpy(pinned_, bytes_.span().data(), size);
     Copy(source_, pinned());
@@ -109,8 +110,9 @@ double PipelinedCopy(uint64_t size) {
   Gpu gpu(size);
   double best = std::numeric_limits<double>::infinity();
   for (const uint64_t chunk : {kMiB, 2 * kMiB, 4 * kMiB, 16 * kMiB}) {
-    if (chunk <= size)
+    if (chunk <= size) {
       best = std::min(best, gpu.Time([&] { gpu.Pipelined(chunk); }));
+    }
   }
   return best;
 }

@@ -140,8 +140,9 @@ TEST_F(ClientTest, ALeaseTakesItsUnpublishedBuffersWithIt) {
 }
 
 TEST_F(ClientTest, ListsMoreThanOnePage) {
-  for (int i = 0; i < 5000; ++i)
+  for (int i = 0; i < 5000; ++i) {
     ASSERT_OK(rig->Allocate({absl::StrCat(i), 0, rig->kernel(i)}, 0));
+  }
   EXPECT_EQ(client.ListBuffers().value().size(), 5000U);
   EXPECT_EQ(client.ListBuffers("sim1").value().size(), 2500U);
 }

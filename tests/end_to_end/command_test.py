@@ -155,7 +155,7 @@ def test_bad_input_is_named_and_changes_nothing(daemon, folder):
 
 
 def test_replacing_without_room_points_to_in_place(start, folder):
-    daemon = start("--platform", "host", "--devices", "0", "--host-memory", "50MiB")
+    daemon = start("--platform", "host", "--devices", "0", "--host-memory", "66MiB")
     (folder / "in").write_bytes(DATA)
     daemon.run("put", folder / "in", "a")
     assert "--in-place" in daemon.error(FAILED, "put", folder / "in", "a")

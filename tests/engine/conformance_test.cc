@@ -44,8 +44,9 @@ TEST_P(Conformance, CopiesBetweenEveryPairByEveryRoute) {
     for (const DeviceInfo& to : topology.devices) {
       Route fastest = from.uuid == to.uuid ? Route::kLocal : Route::kStaged;
       for (const LinkInfo& link : topology.links) {
-        if (link.source_uuid != from.uuid || link.destination_uuid != to.uuid)
+        if (link.source_uuid != from.uuid || link.destination_uuid != to.uuid) {
           continue;
+        }
         EXPECT_NE(link.state, LinkState::kFailed) << link.reason;
         if (link.state == LinkState::kVerified) fastest = Route::kPeer;
       }

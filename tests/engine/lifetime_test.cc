@@ -171,15 +171,17 @@ TEST_F(Lifetime, ReplacingWithoutRoomForBothPointsToInPlace) {
 TEST_F(Lifetime, PinnedMemoryKeepsToItsBudgetAndIsNotRoundedUp) {
   int made = 0;
   while (rig->Allocate({absl::StrCat(made), 0, "", Location::kHost}, kMiB + 1)
-             .ok())
+             .ok()) {
     ++made;
+  }
   EXPECT_EQ(made, 15);
   EXPECT_LE(rig->engine().fabric().host_budget().used(), 16 * kMiB);
 }
 
 TEST_F(Lifetime, SmallBuffersShareSlabs) {
-  for (int i = 0; i < 1000; ++i)
+  for (int i = 0; i < 1000; ++i) {
     ASSERT_OK(rig->Allocate({absl::StrCat(i)}, 2000));
+  }
   EXPECT_EQ(rig->UsedBytes(), baseline + SlabPool::kSlabBytes);
   for (int i = 0; i < 1000; ++i) ASSERT_OK(rig->Free(absl::StrCat(i)));
   EXPECT_EQ(rig->UsedBytes(), baseline);
@@ -187,8 +189,9 @@ TEST_F(Lifetime, SmallBuffersShareSlabs) {
 
 TEST_F(Lifetime, TheQueueIsBoundedButALeaseCanAlwaysEnd) {
   const Id lease = OpenLease();
-  for (uint64_t i = 0; i < kMaxPendingOperations; ++i)
+  for (uint64_t i = 0; i < kMaxPendingOperations; ++i) {
     rig->StartWrite(b, 0, "x");
+  }
   EXPECT_THAT(rig->Await(rig->StartWrite(b, 0, "y")),
               Fails(Reason::kLimitReached, "16384"));
   EXPECT_OK(rig->Run<Id>(verbs::CloseLease, lease));

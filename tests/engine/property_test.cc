@@ -36,9 +36,10 @@ class Scenario {
     const int devices = 1 + Below(4);
     std::vector<SimLink> links(16);
     // A hanging link takes real seconds unless time is simulated.
-    for (SimLink& link : links)
+    for (SimLink& link : links) {
       link = Below(2) ? SimLink::kWorks
                       : static_cast<SimLink>(Below(stepped ? 4 : 3));
+    }
     const uint64_t slot = Below(2) ? 4 * kKiB : 128 * kKiB;
     rig_ = Rig::Create(
                {.sim = SimOptions{.seed = seed,
@@ -61,8 +62,10 @@ class Scenario {
   std::string Run(int rounds) {
     const uint64_t baseline = rig_->UsedBytes();
     rig_->sim().SetRefusalRates(0.2, 0.1);
-    for (int round = 0; round < rounds && !testing::Test::HasFailure(); ++round)
+    for (int round = 0; round < rounds && !testing::Test::HasFailure();
+         ++round) {
       RunRound();
+    }
     for (const auto& [id, bytes] : model_) {
       EXPECT_TRUE(Matches(rig_->Get(BufferRef(id)), bytes));
       EXPECT_OK(rig_->Free(BufferRef(id)));
@@ -111,8 +114,9 @@ class Scenario {
     for (uint64_t count = 1 + Below(16); count > 0; --count) {
       SubmitOne();
       rig_->Step(Below(30));
-      if (Below(8) == 0)
+      if (Below(8) == 0) {
         rig_->engine().Cancel(*operations_[Below(operations_.size())]);
+      }
     }
     for (const auto& replay : std::exchange(replays_, {})) replay();
     for (const Id id : std::exchange(replaced_, {})) model_.erase(id);
@@ -132,8 +136,9 @@ class Scenario {
       absl::StrAppend(&trace_, ReasonName(reason),
                       pending.operation->progress().bytes_done.load(), " ");
       if (reason == Reason::kCancelled ||
-          absl::IsResourceExhausted(result.status()))
+          absl::IsResourceExhausted(result.status())) {
         return;
+      }
       const Reason expected = ExpectedRefusal(uses);
       const bool raced = std::ranges::any_of(
           uses, [&](const Use& use) { return at_risk_.contains(use.buffer); });
@@ -144,8 +149,9 @@ class Scenario {
         return Store(use.buffer, use.range.offset,
                      Bytes(*use.range.size, kUndefined));
       }
-      if (reason == Reason::kRouteUnavailable && expected == Reason::kNone)
+      if (reason == Reason::kRouteUnavailable && expected == Reason::kNone) {
         return;
+      }
       ASSERT_EQ(reason, expected) << result.status();
       if (result.ok()) apply(*result);
     });

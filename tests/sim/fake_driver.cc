@@ -299,8 +299,9 @@ const std::map<std::string_view, void*> kFunctions = {
     FAKE(
         cuEventRecord,
         (CUevent event, CUstream stream) {
-          if (event->context != stream->context)
+          if (event->context != stream->context) {
             return CUDA_ERROR_INVALID_HANDLE;
+          }
           return Give(event, CUevent_st{event->context, stream});
         }),
     FAKE(
@@ -319,8 +320,9 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version,
                              CUdriverProcAddressQueryResult* /*status*/) {
   if (version > 12000) return CUDA_ERROR_INVALID_VALUE;
   const auto found = kFunctions.find(symbol);
-  if (Mode("missing-symbol") && std::string_view(symbol) == "cuMemMap")
+  if (Mode("missing-symbol") && std::string_view(symbol) == "cuMemMap") {
     return Give(function, nullptr);
+  }
   constexpr CUresult (*kUnsupported)() = [] {
     return CUDA_ERROR_NOT_SUPPORTED;
   };

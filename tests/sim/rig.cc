@@ -106,8 +106,9 @@ uint64_t Rig::UsedBytes() {
   Fabric& fabric = engine_->fabric();
   fabric.FinishFreeing();
   uint64_t bytes = fabric.host_budget().used();
-  for (const DeviceInfo& device : fabric.Topology().devices)
+  for (const DeviceInfo& device : fabric.Topology().devices) {
     bytes += device.allocated_bytes;
+  }
   return bytes;
 }
 

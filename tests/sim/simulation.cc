@@ -88,8 +88,9 @@ class SimMemory final : public Memory {
 
   ~SimMemory() override {
     MutexLock lock(state_.mutex);
-    if (allocation_->users > 0)
+    if (allocation_->users > 0) {
       state_.Violation("memory was released in use").IgnoreError();
+    }
     state_.allocations.erase(address());
   }
 
@@ -253,8 +254,9 @@ class SimDevice final : public Device {
     traits_.info.kernel = absl::StrCat("sim", ordinal);
     traits_.info.uuid = absl::StrFormat("SIM-%08x", ordinal);
     traits_.uses_host_memory = false;
-    if (state.options.memory_bytes != 0)
+    if (state.options.memory_bytes != 0) {
       traits_.info.memory_bytes = state.options.memory_bytes;
+    }
     if (state.options.chunk_bytes != 0) {
       traits_.local_chunk = traits_.peer_chunk = state.options.chunk_bytes;
     }
@@ -352,8 +354,9 @@ std::vector<std::string> Simulation::violations() const {
 uint64_t Simulation::allocated_bytes() const {
   MutexLock lock(state_->mutex);
   uint64_t bytes = 0;
-  for (const auto& [address, allocation] : state_->allocations)
+  for (const auto& [address, allocation] : state_->allocations) {
     bytes += allocation->size;
+  }
   return bytes;
 }
 

@@ -36,8 +36,9 @@ TEST(ParseSize, ReadsWhatPeopleType) {
       {"0.1GiB", 107'374'182},
       {"1.1 TB", 1'100'000'000'000},
       {"18446744073709551615", kMax}};
-  for (const auto& [text, bytes] : cases)
+  for (const auto& [text, bytes] : cases) {
     EXPECT_EQ(ParseSize(text).value_or(7), bytes) << text;
+  }
 }
 
 TEST(ParseSize, NamesTheCause) {
@@ -96,8 +97,9 @@ TEST(Names, AreAnyPrintableText) {
 }
 
 TEST(SocketPath, TakesTheUsualSpellings) {
-  for (const char* endpoint : {"unix:/a/b", "unix:///a/b", "/a/b"})
+  for (const char* endpoint : {"unix:/a/b", "unix:///a/b", "/a/b"}) {
     EXPECT_EQ(*SocketPath(endpoint), "/a/b");
+  }
   EXPECT_THAT(SocketPath("localhost:50051"),
               Fails(Reason::kInvalidRequest, "unix:PATH"));
   EXPECT_THAT(SocketPath("/" + std::string(107, 'a')),

@@ -33,8 +33,9 @@ TEST(Ordering, OnlyConflictsWait) {
 TEST(Ordering, ATicketThatLeavesEarlyPassesOnItsWait) {
   Ordering ordering;
   Ordering::Ticket tickets[3];
-  for (auto& ticket : tickets)
+  for (auto& ticket : tickets) {
     ordering.Enter(ticket, {Reads(0, 5), Writes(0, 10)});
+  }
   EXPECT_FALSE(tickets[0].waiting());
   EXPECT_THAT(ordering.Leave(tickets[1]), IsEmpty());
   EXPECT_THAT(ordering.Leave(tickets[0]), ElementsAre(&tickets[2]));
@@ -52,10 +53,12 @@ TEST(WriteWatches, RememberLaterWritesInBoundedMemory) {
   EXPECT_FALSE(watches.WasWritten(lease, {0, 10}));
   EXPECT_FALSE(watches.WasWritten(lease, {20, 30}));
   EXPECT_TRUE(watches.WasWritten(lease, {20, 31}));
-  for (uint64_t at = 100; at < 10'000; at += 2)
+  for (uint64_t at = 100; at < 10'000; at += 2) {
     watches.NoteWrite(1, {at, at + 1}, 8);
-  for (uint64_t at = 100; at < 10'000; at += 2)
+  }
+  for (uint64_t at = 100; at < 10'000; at += 2) {
     ASSERT_TRUE(watches.WasWritten(lease, {at, at + 1}));
+  }
   EXPECT_FALSE(watches.WasWritten(lease, {10'000, 20'000}));
 }
 

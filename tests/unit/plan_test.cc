@@ -34,8 +34,9 @@ BlockPtr BlockAt(Address address, uint64_t size = 16 * kGiB) {
 
 std::vector<Chunk> Chunks(const Transfer& transfer) {
   std::vector<Chunk> chunks;
-  for (Plan plan(transfer, kLimits); !plan.done();)
+  for (Plan plan(transfer, kLimits); !plan.done();) {
     chunks.push_back(plan.Next());
+  }
   return chunks;
 }
 

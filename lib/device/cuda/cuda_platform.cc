@@ -113,8 +113,9 @@ absl::StatusOr<Platform> OpenPlatform(const Driver& driver,
   RETURN_IF_ERROR(CUDA_CALL(driver, cuDriverGetVersion, &version));
   int count = 0;
   RETURN_IF_ERROR(CUDA_CALL(driver, cuDeviceGetCount, &count));
-  if (count == 0)
+  if (count == 0) {
     return absl::FailedPreconditionError("the driver sees no GPU");
+  }
   std::vector<std::string> uuids(std::min(count, kMaxDevices));
   for (size_t i = 0; i < uuids.size(); ++i) {
     ASSIGN_OR_RETURN(uuids[i], driver.Uuid(i));

@@ -17,10 +17,12 @@ class CopyVerb final : public VerbReturning<CopyResult> {
         from_{spec.source_offset, spec.size},
         to_{spec.destination_offset, spec.size},
         demand_(spec.route) {
-    if (spec.new_buffer)
+    if (spec.new_buffer) {
       draft_.emplace(*std::move(spec.new_buffer), /*replaces=*/true);
-    if (!spec.destination.empty())
+    }
+    if (!spec.destination.empty()) {
       destination_.emplace(std::move(spec.destination), true);
+    }
   }
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {

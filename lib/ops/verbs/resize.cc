@@ -46,8 +46,9 @@ class ResizeVerb final : public VerbReturning<BufferInfo> {
     RETURN_IF_ERROR(block.status());
     region_.storage.push_back(*block);
     region_.offset = capacity;
-    if (!(*block)->zeroed())
+    if (!(*block)->zeroed()) {
       work.steps.push_back({FillValue{0}, region_, (*block)->size()});
+    }
     return absl::OkStatus();
   }
 

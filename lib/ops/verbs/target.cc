@@ -21,8 +21,9 @@ absl::StatusOr<Target::Checked> Target::Check(const Scope& scope,
                                               Work& work) const {
   ASSIGN_OR_RETURN(const BufferRecord* buffer, Find(scope));
   const absl::StatusOr<ByteRange> checked = CheckRange(range, buffer->size);
-  if (!checked.ok())
+  if (!checked.ok()) {
     return Annotate(checked.status(), BufferLabel(buffer->name, id_));
+  }
   if (writes_) work.overwrites = Access{id_, *checked, true};
   return Checked{scope.catalog.RegionOf(*buffer, checked->begin), *checked};
 }
