@@ -9,6 +9,12 @@ package(default_visibility = [
 
 API = glob(["peercopy/v1/*.proto"])
 
+filegroup(
+    name = "api",
+    srcs = API,
+    visibility = ["//tools:__pkg__"],
+)
+
 generate_proto(
     name = "api_cpp",
     srcs = API,
@@ -24,13 +30,26 @@ generate_proto(
     ],
 )
 
+generate_proto(
+    name = "local_cpp",
+    srcs = ["peercopy/local/v1/local.proto"],
+    flags = ["--cpp_out=OUT"],
+    imports = API,
+    suffixes = [
+        ".pb.h",
+        ".pb.cc",
+    ],
+)
+
 cc_library(
     name = "messages",
     srcs = [
+        "peercopy/local/v1/local.pb.cc",
         "peercopy/v1/peercopy.pb.cc",
         "peercopy/v1/resources.pb.cc",
     ],
     hdrs = [
+        "peercopy/local/v1/local.pb.h",
         "peercopy/v1/peercopy.pb.h",
         "peercopy/v1/resources.pb.h",
     ],

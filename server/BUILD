@@ -1,10 +1,10 @@
 cc_library(
     name = "server",
     srcs = glob(
-        ["*.cc"],
+        ["**/*.cc"],
         exclude = ["main.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(["**/*.h"]),
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//lib/base:flags",

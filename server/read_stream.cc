@@ -48,7 +48,8 @@ class ReadStream final
     lease_ = lease;
     return engine_.Inspect([this](const Catalog& catalog) -> absl::Status {
       ASSIGN_OR_RETURN(const BufferRecord* buffer, catalog.HeldBy(lease_));
-      ASSIGN_OR_RETURN(unread_, CheckRange(range_, buffer->size));
+      ASSIGN_OR_RETURN(
+          unread_, CheckWithin(range_, buffer->size, buffer->name, buffer->id));
       return absl::OkStatus();
     });
   }

@@ -2,13 +2,16 @@
 
 #include <sys/stat.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "lib/base/endpoint.h"
+#include "lib/base/status.h"
 #include "lib/wire/transport.h"
+#include "server/local/listener.h"
 #include "server/service.h"
 
 namespace peercopy {
@@ -48,10 +51,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   builder.RegisterService(server->service_.get());
   builder.AddListeningPort(GrpcAddress(socket.path()),
                            grpc::InsecureServerCredentials());
-  // The socket is private from its first moment.
-  const mode_t mask = umask(0177);
+  // The sockets are private from their first moment.
+  const absl::Cleanup restore = [mask = umask(0177)] { umask(mask); };
+  ASSIGN_OR_RETURN(server->local_, LocalListener::Start(
+                                       engine, LocalSocketPath(socket.path())));
   server->grpc_ = builder.BuildAndStart();
-  umask(mask);
   if (server->grpc_ == nullptr) {
     return absl::UnavailableError("cannot listen on " + socket.path());
   }
@@ -75,6 +79,7 @@ Server::~Server() {
   constexpr std::chrono::milliseconds kFlush(100);
   grpc_->Shutdown(std::chrono::system_clock::now() + kFlush);
   grpc_.reset();
+  local_.reset();
   engine_.Drain(Duration::zero());
 }
 

@@ -14,9 +14,11 @@ class Server;
 
 namespace peercopy {
 
+class LocalListener;
 class Service;
 
-// Serves an engine on a Unix socket that only this user can open.
+// Serves an engine through gRPC and the local channel, on Unix sockets that
+// only this user can open.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(
@@ -30,6 +32,7 @@ class Server {
   Engine& engine_;
   const ServerOptions options_;
   std::unique_ptr<Service> service_;
+  std::unique_ptr<LocalListener> local_;
   std::unique_ptr<grpc::Server> grpc_;
 };
 

@@ -43,6 +43,10 @@ auto IntoBytes(auto* response) {
   return [response](uint64_t bytes) { response->set_bytes(bytes); };
 }
 
+auto IntoValue(auto* response) {
+  return [response](uint64_t value) { response->set_value(value); };
+}
+
 absl::Status ListPage(const Engine& engine,
                       const v1::ListBuffersRequest& request,
                       v1::ListBuffersResponse& response) {
@@ -111,10 +115,14 @@ Reactor* Service::GetServerInfo(CallContext* context,
                              .max_leases = kMaxLeases,
                              .max_pending_operations = kMaxPendingOperations,
                              .max_page_size = kMaxPageSize,
-                             .remembered_requests = kRememberedRequests}};
+                             .remembered_requests = kRememberedRequests,
+                             .max_mappings = kMaxMappings,
+                             .max_counters = kMaxCounters,
+                             .max_waits = kMaxWaits}};
   engine_.Inspect([&](const Catalog& catalog) {
     info.buffer_count = catalog.buffer_count();
     info.lease_count = catalog.lease_count();
+    info.mapping_count = catalog.mapping_count();
   });
   ToProto(info, response->mutable_info());
   return Answer(context);
@@ -338,6 +346,58 @@ Reactor* Service::CancelOperation(CallContext* context,
   if (copy.ok()) engine_.Cancel((*copy)->operation());
   return AnswerWhenDone(*context, std::move(copy),
                         response->mutable_operation());
+}
+
+Reactor* Service::RaiseCounter(CallContext* context,
+                               const v1::RaiseCounterRequest* request,
+                               v1::RaiseCounterResponse* response) {
+  return Serve<uint64_t>(
+      context, request, response,
+      [&](auto done) {
+        return verbs::RaiseCounter(request->name(), std::move(done));
+      },
+      IntoValue(response));
+}
+
+Reactor* Service::ListCounters(CallContext* context,
+                               const v1::ListCountersRequest* /*request*/,
+                               v1::ListCountersResponse* response) {
+  engine_.Inspect([response](const Catalog& catalog) {
+    for (const auto& [name, record] : catalog.counters()) {
+      v1::Counter* counter = response->add_counters();
+      counter->set_name(name);
+      counter->set_value(record.value);
+    }
+  });
+  return Answer(context);
+}
+
+Reactor* Service::RemoveCounter(CallContext* context,
+                                const v1::RemoveCounterRequest* request,
+                                v1::RemoveCounterResponse* response) {
+  return Serve<uint64_t>(
+      context, request, response,
+      [&](auto done) {
+        return verbs::RemoveCounter(request->name(), std::move(done));
+      },
+      kNothing);
+}
+
+Reactor* Service::Wait(CallContext* context, const v1::WaitRequest* request,
+                       v1::WaitResponse* response) {
+  std::optional<uint64_t> at_least;
+  if (request->has_at_least()) at_least = request->at_least();
+  return Serve<uint64_t>(
+      context, request, response,
+      [&](auto done) {
+        return request->has_counter()
+                   ? verbs::Wait(verbs::Awaited::kCounter, request->counter(),
+                                 at_least, std::move(done))
+                   : verbs::Wait(verbs::Awaited::kGeneration,
+                                 request->buffer_name(), at_least,
+                                 std::move(done));
+      },
+      IntoValue(response));
 }
 
 grpc::ServerReadReactor<v1::WriteStreamRequest>* Service::WriteStream(

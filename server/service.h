@@ -42,6 +42,10 @@ class Service final : public v1::PeerCopyService::CallbackService {
   PEERCOPY_UNARY(GetOperation);
   PEERCOPY_UNARY(WaitOperation);
   PEERCOPY_UNARY(CancelOperation);
+  PEERCOPY_UNARY(RaiseCounter);
+  PEERCOPY_UNARY(ListCounters);
+  PEERCOPY_UNARY(RemoveCounter);
+  PEERCOPY_UNARY(Wait);
 #undef PEERCOPY_UNARY
 
   grpc::ServerReadReactor<v1::WriteStreamRequest>* WriteStream(

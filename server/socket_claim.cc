@@ -54,9 +54,11 @@ absl::StatusOr<std::unique_ptr<SocketClaim>> SocketClaim::Take(
 
   ASSIGN_OR_RETURN(UniqueFd lock, Lock(path));
   auto claim = absl::WrapUnique(new SocketClaim(path, std::move(lock)));
-  const fs::file_status found = fs::symlink_status(path, error);
-  if (fs::exists(found) && !fs::is_socket(found)) {
-    return absl::AlreadyExistsError(path + " exists and is not a socket");
+  for (const std::string& socket : {path, LocalSocketPath(path)}) {
+    const fs::file_status found = fs::symlink_status(socket, error);
+    if (fs::exists(found) && !fs::is_socket(found)) {
+      return absl::AlreadyExistsError(socket + " exists and is not a socket");
+    }
   }
   if (ConnectToSocket(path).ok()) {
     return absl::AlreadyExistsError("another program is listening on " + path);

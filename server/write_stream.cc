@@ -46,7 +46,9 @@ class WriteStream final
     buffer_ = buffer.id;
     if (!message_.has_total_size()) return absl::OkStatus();
     total_size_ = message_.total_size();
-    return CheckRange({message_.offset(), total_size_}, buffer.size).status();
+    return CheckWithin({message_.offset(), total_size_}, buffer.size,
+                       buffer.name, buffer.id)
+        .status();
   }
 
   absl::Status WriteMessage() {
@@ -65,7 +67,9 @@ class WriteStream final
         engine_.Inspect([&](const Catalog& catalog) -> absl::Status {
           ASSIGN_OR_RETURN(const BufferRecord* buffer,
                            catalog.FindBuffer(BufferRef(buffer_)));
-          return CheckRange({offset, size}, buffer->size).status();
+          return CheckWithin({offset, size}, buffer->size, buffer->name,
+                             buffer_)
+              .status();
         }));
     ASSIGN_OR_RETURN(
         VerbPtr write,

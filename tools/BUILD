@@ -3,9 +3,15 @@ exports_files(["demo.sh"])
 # What package.sh takes from the build.
 filegroup(
     name = "shipped",
-    srcs = [
+    srcs = glob(["package/*"]) + [
         "//client/cli:peercopy",
+        "//client/cpp:installed_headers",
         "//client/cpp:libpeercopy.so",
+        "//client/python",
+        "//examples",
+        "//lib/base:installed_headers",
+        "//proto:api",
         "//server:peercopyd",
     ],
+    visibility = ["//tests:__subpackages__"],
 )

@@ -10,6 +10,21 @@ cc_library(
 )
 """
 
+# Built against the stable ABI of Python 3.12, so one wheel serves every later version.
+_NANOBIND = """
+cc_library(
+    name = "nanobind",
+    srcs = ["nanobind/src/nb_combined.cpp"],
+    hdrs = glob(["nanobind/include/**"]),
+    textual_hdrs = glob(["nanobind/src/*", "nanobind/ext/**"]),
+    includes = ["nanobind/include", "nanobind/ext/robin_map/include"],
+    defines = ["Py_LIMITED_API=0x030C0000"],
+    copts = ["-fno-strict-aliasing", "-fvisibility=hidden"],
+    deps = [":python_headers"],
+)
+cc_library(name = "python_headers", hdrs = glob(["python/**"]), includes = ["python"])
+"""
+
 _TOOLS = ["clang-tidy", "grpc_cpp_plugin", "grpc_python_plugin", "grpcurl", "protoc", "python"]
 
 def _link_flags(ctx, prefix, packages):
@@ -55,8 +70,12 @@ def _conda_environment(ctx):
         _library(ctx, prefix, "cli11", ["CLI"]),
         _library(ctx, prefix, "indicators", ["indicators"]),
         _library(ctx, prefix, "json", ["nlohmann"]),
+        _library(ctx, prefix, "dlpack", ["dlpack"]),
+        _NANOBIND,
         _library(ctx, prefix, "cuda", ["cuda.h", "cudaTypedefs.h"], root = "targets/x86_64-linux/include"),
     ]
+    ctx.symlink(prefix + "/include/python3.12", "python")
+    ctx.symlink(prefix + "/lib/python3.12/site-packages/nanobind", "nanobind")
     for tool in _TOOLS:
         ctx.symlink("{}/bin/{}".format(prefix, tool), "bin/" + tool)
     ctx.file("prefix.bzl", "PREFIX = {}\n".format(repr(prefix)))

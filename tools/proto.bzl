@@ -1,6 +1,6 @@
 """Generates code from the files under proto/."""
 
-def generate_proto(name, srcs, suffixes, flags):
+def generate_proto(name, srcs, suffixes, flags, imports = []):
     """Runs protoc.
 
     Args:
@@ -8,10 +8,11 @@ def generate_proto(name, srcs, suffixes, flags):
       srcs: the .proto files to translate.
       suffixes: what replaces ".proto" in each output's name.
       flags: protoc's output flags, with OUT for the output folder.
+      imports: other .proto files that srcs import.
     """
     native.genrule(
         name = name,
-        srcs = srcs,
+        srcs = srcs + imports,
         outs = [src.removesuffix(".proto") + suffix for src in srcs for suffix in suffixes],
         cmd = " ".join([
             "$(location @conda//:bin/protoc) -Iproto",

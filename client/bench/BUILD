@@ -8,7 +8,7 @@ cc_library(
     ],
     deps = [
         "//client/cpp:client",
-        "//lib/base",
+        "//lib/cuda",
         "@conda//:xxhash",
     ],
 )

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "peercopy/client.h"
+#include "client/bench/trial.h"
 
 namespace peercopy::bench {
 
@@ -23,21 +23,13 @@ struct Result {
   std::string detail;
 };
 
-struct Setup {
-  Client client;
-  // Kernels. Empty ones mean the daemon's first device and its last.
-  std::string from;
-  std::string to;
-  std::stop_token stop;
-};
-
 struct Kind;
 
 // A kind of measurement at one size, such as "staged-1GiB".
 struct Case {
   static absl::StatusOr<Case> Parse(std::string_view name);
 
-  absl::StatusOr<Result> Run(const Setup& setup) const;
+  absl::StatusOr<Result> Run(Setup setup) const;
 
   std::string name;
   const Kind* kind = nullptr;

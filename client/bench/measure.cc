@@ -10,13 +10,17 @@
 
 namespace peercopy::bench {
 
-absl::StatusOr<double> MedianSeconds(absl::FunctionRef<absl::Status()> run) {
+absl::StatusOr<double> MedianSeconds(
+    absl::FunctionRef<absl::Status()> run,
+    absl::FunctionRef<absl::Status()> prepare) {
+  RETURN_IF_ERROR(prepare());
   RETURN_IF_ERROR(run());
   Clock clock;
   std::vector<double> times;
   const Instant enough = clock.Now() + std::chrono::milliseconds(500);
-  for (Instant start = clock.Now(); times.size() < 5 || start < enough;
-       start = clock.Now()) {
+  while (times.size() < 5 || clock.Now() < enough) {
+    RETURN_IF_ERROR(prepare());
+    const Instant start = clock.Now();
     RETURN_IF_ERROR(run());
     times.push_back(Seconds(clock.Now() - start));
   }

@@ -11,8 +11,10 @@
 namespace peercopy::bench {
 
 // The median time of `run`, after a warm-up, over about half a second and at
-// least five runs.
-absl::StatusOr<double> MedianSeconds(absl::FunctionRef<absl::Status()> run);
+// least five runs. `prepare` comes before each, and is not timed.
+absl::StatusOr<double> MedianSeconds(
+    absl::FunctionRef<absl::Status()> run,
+    absl::FunctionRef<absl::Status()> prepare = absl::OkStatus);
 
 // Bytes that never repeat and differ each time.
 class RandomBytes {

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "lib/base/flags.h"
+#include "lib/base/names.h"
 #include "peercopy/types.h"
 
 namespace peercopy::cli {
@@ -27,6 +28,18 @@ inline BufferRef ParseRef(const std::string& text) {
 inline void AddRange(CLI::App& app, Range& range) {
   AddSize(app, "--offset", range.offset, "Where in the buffer to start");
   AddSize(app, "--size", range.size, "How many bytes. By default, to the end");
+}
+
+inline void AddRoute(CLI::App& app, RouteDemand& route) {
+  app.add_option(
+         "--route",
+         "auto, or direct or staged, which fail where they cannot be had")
+      ->type_name("ROUTE")
+      ->check([&route](const std::string& name) {
+        const absl::StatusOr<RouteDemand> parsed = ParseRouteDemand(name);
+        route = parsed.value_or(route);
+        return std::string(parsed.status().message());
+      });
 }
 
 // --on and --host, which cannot go with any of `in_place`.

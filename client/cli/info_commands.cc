@@ -43,9 +43,10 @@ struct Status {
         {"platform",
          absl::StrFormat("%s: %s", info.platform, info.platform_detail)},
         {"in use",
-         absl::StrFormat("%d buffers, %d leases, %d pending operations",
-                         info.buffer_count, info.lease_count,
-                         info.pending_operations)},
+         absl::StrFormat(
+             "%d buffers, %d mappings, %d leases, %d pending operations",
+             info.buffer_count, info.mapping_count, info.lease_count,
+             info.pending_operations)},
         {"host", absl::StrFormat("%s, with %s for staging",
                                  Used(info.host_bytes, info.host_budget_bytes),
                                  FormatSize(info.staging_bytes))}};
@@ -62,6 +63,7 @@ struct Status {
          {"platform", info.platform},
          {"platform_detail", info.platform_detail},
          {"buffers", info.buffer_count},
+         {"mappings", info.mapping_count},
          {"leases", info.lease_count},
          {"pending_operations", info.pending_operations},
          {"host_bytes", info.host_bytes},
@@ -78,6 +80,9 @@ struct Status {
            {"max_leases", limits.max_leases},
            {"max_pending_operations", limits.max_pending_operations},
            {"max_page_size", limits.max_page_size},
+           {"max_mappings", limits.max_mappings},
+           {"max_counters", limits.max_counters},
+           {"max_waits", limits.max_waits},
            {"remembered_requests", limits.remembered_requests}}}},
         Table(rows));
     return serving ? absl::OkStatus()

@@ -19,6 +19,7 @@ namespace {
 constexpr int kExitFailed = 1;
 constexpr int kExitNotFound = 3;
 constexpr int kExitUnreachable = 4;
+constexpr int kExitTimedOut = 5;
 // Plus the signal's number, as shells report it.
 constexpr int kExitSignalled = 128;
 
@@ -56,6 +57,7 @@ class Interrupts {
 int ExitCode(const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) return kExitUsage;
   if (absl::IsNotFound(status)) return kExitNotFound;
+  if (absl::IsDeadlineExceeded(status)) return kExitTimedOut;
   const Reason reason = ReasonOf(status);
   return reason == Reason::kUnreachable || reason == Reason::kShuttingDown
              ? kExitUnreachable
@@ -75,6 +77,8 @@ int Main(int argc, char** argv) {
                  "listens by default")
       ->type_name("unix:PATH");
   app.add_flag("--json", json, "Print results as JSON");
+  app.add_flag("!--no-shared-memory", client_options.shared_memory,
+               "Move data through gRPC alone");
   AddSeconds(app, "--timeout", timeout, "Give up after this long");
   app.fallthrough()->require_subcommand(1);
 
@@ -83,9 +87,11 @@ int Main(int argc, char** argv) {
   AddKernelCommands(app, commands);
   AddBufferCommands(app, commands);
   AddTransferCommands(app, commands);
+  AddCounterCommands(app, commands);
   AddBenchCommand(app, commands);
   app.footer(
-      "Exit codes: 1 failed, 2 usage, 3 not found, 4 daemon unreachable, 130 "
+      "Exit codes: 1 failed, 2 usage, 3 not found, 4 daemon unreachable, 5 "
+      "timed out, 130 "
       "interrupted.");
   if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;

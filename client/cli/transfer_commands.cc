@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <map>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +13,20 @@
 
 namespace peercopy::cli {
 namespace {
+
+Json Describe(const Moved& moved, double seconds) {
+  return {{"bytes", moved.bytes},
+          {"seconds", seconds},
+          {"transport", TransportName(moved.transport)},
+          {"reason", moved.reason}};
+}
+
+std::string Summary(const Moved& moved, double seconds) {
+  return absl::StrCat(Speed(moved.bytes, seconds), ", by ",
+                      moved.transport == Transport::kGrpc
+                          ? absl::StrFormat("gRPC (%s)", moved.reason)
+                          : "shared memory");
+}
 
 struct Put {
   void Declare(CLI::App& app) {
@@ -35,24 +48,23 @@ struct Put {
     }
     const Client& client = session.client;
     const Instant start = Clock().Now();
-    BufferInfo target;
-    uint64_t bytes = 0;
+    Stored stored;
     if (in_place || offset) {
-      ASSIGN_OR_RETURN(target,
+      ASSIGN_OR_RETURN(stored.buffer,
                        client.GetBuffer(ParseRef(buffer.name), session.call));
-      ASSIGN_OR_RETURN(bytes,
-                       client.WriteFromDescriptor(target, offset.value_or(0),
-                                                  input.get(), session.call));
+      ASSIGN_OR_RETURN(stored.moved, client.WriteFromDescriptor(
+                                         stored.buffer, offset.value_or(0),
+                                         input.get(), session.call));
     } else {
-      ASSIGN_OR_RETURN(target,
+      ASSIGN_OR_RETURN(stored,
                        client.PutDescriptor(buffer, input.get(), session.call));
-      bytes = target.size;
     }
     const double seconds = Seconds(Clock().Now() - start);
+    Json json = Describe(stored.moved, seconds);
+    json["buffer"] = ToJson(stored.buffer);
     session.output.Print(
-        {{"bytes", bytes}, {"seconds", seconds}, {"buffer", ToJson(target)}},
-        absl::StrCat(buffer.name, " on ", Where(target), ": ",
-                     Speed(bytes, seconds)));
+        json, absl::StrCat(buffer.name, " on ", Where(stored.buffer), ": ",
+                           Summary(stored.moved, seconds)));
     return absl::OkStatus();
   }
 
@@ -75,7 +87,7 @@ struct Get {
     const Client& client = session.client;
     const Instant start = Clock().Now();
     ASSIGN_OR_RETURN(
-        const uint64_t bytes,
+        const Moved moved,
         to_stdout
             ? client.ReadToDescriptor(ParseRef(name), range, STDOUT_FILENO,
                                       session.call)
@@ -83,8 +95,8 @@ struct Get {
     const double seconds = Seconds(Clock().Now() - start);
     if (to_stdout) session.output.PrintToStderr();
     session.output.Print(
-        {{"bytes", bytes}, {"seconds", seconds}},
-        to_stdout ? "" : absl::StrCat(name, ": ", Speed(bytes, seconds)));
+        Describe(moved, seconds),
+        to_stdout ? "" : absl::StrCat(name, ": ", Summary(moved, seconds)));
     return absl::OkStatus();
   }
 
@@ -104,9 +116,10 @@ struct Copy {
   void Declare(CLI::App& app) {
     app.add_option("SRC", source)->required();
     app.add_option("DST", destination.name)->required();
-    app.add_option("--route", route,
-                   "direct and staged fail where they cannot be had")
-        ->check(CLI::IsMember(routes));
+    AddRoute(app, route);
+    app.add_option("--raise", counter,
+                   "Raise this counter once the bytes have landed")
+        ->type_name("COUNTER");
     AddPlace(
         app, destination,
         {app.add_flag("--in-place", in_place,
@@ -123,7 +136,8 @@ struct Copy {
                   .source_offset = source_offset.value_or(0),
                   .size = size,
                   .destination_offset = destination_offset.value_or(0),
-                  .route = routes.at(route)};
+                  .route = route,
+                  .raise_counter = counter};
     if (in_place || source_offset || destination_offset || size) {
       spec.destination = ParseRef(destination.name);
     } else {
@@ -131,26 +145,27 @@ struct Copy {
     }
     ASSIGN_OR_RETURN(const CopyResult result,
                      session.client.Copy(spec, session.call));
+    Json json = {{"route", RouteName(result.route)},
+                 {"reason", result.reason},
+                 {"bytes", result.bytes},
+                 {"seconds", result.seconds}};
+    std::string label = destination.name;
+    if (result.new_buffer) {
+      json["buffer"] = ToJson(*result.new_buffer);
+      absl::StrAppend(&label, " on ", Where(*result.new_buffer));
+    }
+    if (!counter.empty()) json["counter"] = result.counter_value;
     session.output.Print(
-        {{"route", RouteName(result.route)},
-         {"reason", result.reason},
-         {"bytes", result.bytes},
-         {"seconds", result.seconds},
-         {"buffer", ToJson(result.destination)}},
-        absl::StrFormat("%s on %s: %s, route %s (%s)", destination.name,
-                        Where(result.destination),
-                        Speed(result.bytes, result.seconds),
-                        RouteName(result.route), result.reason));
+        json, absl::StrFormat("%s: %s, route %s (%s)", label,
+                              Speed(result.bytes, result.seconds),
+                              RouteName(result.route), result.reason));
     return absl::OkStatus();
   }
 
-  const std::map<std::string, RouteDemand> routes = {
-      {"auto", RouteDemand::kAuto},
-      {"direct", RouteDemand::kDirect},
-      {"staged", RouteDemand::kStaged}};
   std::string source;
   NewBuffer destination;
-  std::string route = "auto";
+  RouteDemand route = RouteDemand::kAuto;
+  std::string counter;
   bool in_place = false;
   std::optional<uint64_t> source_offset;
   std::optional<uint64_t> destination_offset;

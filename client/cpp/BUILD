@@ -27,3 +27,9 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [":client"],
 )
+
+filegroup(
+    name = "installed_headers",
+    srcs = glob(["peercopy/*.h"]),
+    visibility = ["//tools:__pkg__"],
+)

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "absl/functional/function_ref.h"
+#include "client/cpp/waiting.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
 
@@ -34,12 +35,8 @@ absl::StatusOr<uint64_t> Repeat(
 
 // Waits for `events`, unless the call ends first; errno then says why.
 bool Ready(int fd, short events, const CallOptions& options) {
-  errno = EAGAIN;
-  if (options.stop.stop_requested()) errno = ECANCELED;
-  if (options.deadline &&
-      *options.deadline < std::chrono::system_clock::now()) {
-    errno = ETIMEDOUT;
-  }
+  const absl::Status call = CheckCall(options);
+  errno = call.ok() ? EAGAIN : absl::IsCancelled(call) ? ECANCELED : ETIMEDOUT;
   pollfd waited{.fd = fd, .events = events};
   constexpr int kMilliseconds = 50;
   return errno == EAGAIN && poll(&waited, 1, kMilliseconds) > 0;

@@ -4,6 +4,7 @@
 
 #include "client/cpp/connection.h"
 #include "client/cpp/placement.h"
+#include "client/cpp/stream_marks.h"
 #include "lib/base/names.h"
 #include "lib/wire/convert.h"
 
@@ -40,14 +41,14 @@ std::string Client::endpoint() const { return "unix:" + connection_->path(); }
 absl::StatusOr<ServerInfo> Client::GetServerInfo(
     const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::GetServerInfo, {}, options));
+                   connection_->Unary(&Stub::AsyncGetServerInfo, {}, options));
   return FromProto(response.info());
 }
 
 absl::StatusOr<TopologyInfo> Client::GetTopology(
     const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::GetTopology, {}, options));
+                   connection_->Unary(&Stub::AsyncGetTopology, {}, options));
   return FromProto(response);
 }
 
@@ -62,15 +63,16 @@ absl::StatusOr<KernelInfo> Client::CreateKernel(
   request.set_name(name);
   request.set_device(std::move(resolved));
   request.set_dedicated(dedicated);
-  ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::CreateKernel, request, options));
+  ASSIGN_OR_RETURN(
+      const auto response,
+      connection_->Unary(&Stub::AsyncCreateKernel, request, options));
   return FromProto(response.kernel());
 }
 
 absl::StatusOr<std::vector<KernelInfo>> Client::ListKernels(
     const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::ListKernels, {}, options));
+                   connection_->Unary(&Stub::AsyncListKernels, {}, options));
   std::vector<KernelInfo> kernels;
   for (const v1::Kernel& kernel : response.kernels()) {
     kernels.push_back(FromProto(kernel));
@@ -84,7 +86,8 @@ absl::Status Client::DestroyKernel(const std::string& name, bool force,
   v1::DestroyKernelRequest request;
   request.set_name(name);
   request.set_force(force);
-  return connection_->Unary(&Stub::DestroyKernel, request, options).status();
+  return connection_->Unary(&Stub::AsyncDestroyKernel, request, options)
+      .status();
 }
 
 absl::StatusOr<BufferInfo> Client::Allocate(const NewBuffer& buffer,
@@ -97,14 +100,15 @@ absl::StatusOr<BufferInfo> Client::Allocate(const NewBuffer& buffer,
   v1::AllocateBufferRequest request;
   ToProto(resolved, request.mutable_buffer());
   request.set_size(size);
-  return BufferIn(connection_->Unary(&Stub::AllocateBuffer, request, options));
+  return BufferIn(
+      connection_->Unary(&Stub::AsyncAllocateBuffer, request, options));
 }
 
 absl::StatusOr<BufferInfo> Client::GetBuffer(const BufferRef& buffer,
                                              const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto request,
                    RequestAbout<v1::GetBufferRequest>(buffer));
-  return BufferIn(connection_->Unary(&Stub::GetBuffer, request, options));
+  return BufferIn(connection_->Unary(&Stub::AsyncGetBuffer, request, options));
 }
 
 absl::StatusOr<std::vector<BufferInfo>> Client::ListBuffers(
@@ -113,8 +117,9 @@ absl::StatusOr<std::vector<BufferInfo>> Client::ListBuffers(
   ASSIGN_OR_RETURN(*request.mutable_kernel(), ResolveKernel(kernel));
   std::vector<BufferInfo> buffers;
   do {
-    ASSIGN_OR_RETURN(const auto page,
-                     connection_->Unary(&Stub::ListBuffers, request, options));
+    ASSIGN_OR_RETURN(
+        const auto page,
+        connection_->Unary(&Stub::AsyncListBuffers, request, options));
     for (const v1::Buffer& buffer : page.buffers()) {
       buffers.push_back(FromProto(buffer));
     }
@@ -128,7 +133,8 @@ absl::StatusOr<BufferInfo> Client::Resize(const BufferRef& buffer,
                                           const CallOptions& options) const {
   ASSIGN_OR_RETURN(auto request, RequestAbout<v1::ResizeBufferRequest>(buffer));
   request.set_size(size);
-  return BufferIn(connection_->Unary(&Stub::ResizeBuffer, request, options));
+  return BufferIn(
+      connection_->Unary(&Stub::AsyncResizeBuffer, request, options));
 }
 
 absl::StatusOr<BufferInfo> Client::Publish(
@@ -139,14 +145,16 @@ absl::StatusOr<BufferInfo> Client::Publish(
                    RequestAbout<v1::PublishBufferRequest>(buffer));
   request.set_name(name);
   if (if_generation) request.set_if_generation(*if_generation);
-  return BufferIn(connection_->Unary(&Stub::PublishBuffer, request, options));
+  RETURN_IF_ERROR(StreamMarks::Await(options));
+  return BufferIn(
+      connection_->Unary(&Stub::AsyncPublishBuffer, request, options));
 }
 
 absl::Status Client::Free(const BufferRef& buffer,
                           const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto request,
                    RequestAbout<v1::FreeBufferRequest>(buffer));
-  return connection_->Unary(&Stub::FreeBuffer, request, options).status();
+  return connection_->Unary(&Stub::AsyncFreeBuffer, request, options).status();
 }
 
 absl::StatusOr<uint64_t> Client::Fill(const BufferRef& buffer, uint8_t value,
@@ -155,8 +163,9 @@ absl::StatusOr<uint64_t> Client::Fill(const BufferRef& buffer, uint8_t value,
   ASSIGN_OR_RETURN(auto request, RequestAbout<v1::FillRequest>(buffer));
   wire::SetRange(range, request);
   request.set_value(value);
+  RETURN_IF_ERROR(StreamMarks::Await(options));
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::Fill, request, options));
+                   connection_->Unary(&Stub::AsyncFill, request, options));
   return response.bytes();
 }
 
@@ -164,9 +173,10 @@ absl::StatusOr<ChecksumResult> Client::Checksum(
     const BufferRef& buffer, const Range& range,
     const CallOptions& options) const {
   ASSIGN_OR_RETURN(auto request, RequestAbout<v1::ChecksumRequest>(buffer));
+  RETURN_IF_ERROR(StreamMarks::Await(options));
   wire::SetRange(range, request);
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::Checksum, request, options));
+                   connection_->Unary(&Stub::AsyncChecksum, request, options));
   return ChecksumResult{response.xxh3(), response.bytes()};
 }
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/cpp/fork_guard.h"
+#include "client/cpp/local_channel.h"
+#include "client/cpp/windows.h"
 #include "grpcpp/create_channel.h"
 #include "lib/base/endpoint.h"
 #include "lib/base/host_limits.h"
@@ -11,6 +14,8 @@
 
 namespace peercopy {
 namespace {
+
+constexpr int kMaxThreads = 64;
 
 std::unique_ptr<Stub> NewStub(const std::string& path) {
   grpc::ChannelArguments arguments;
@@ -47,13 +52,30 @@ absl::Status Call::Outcome(const grpc::Status& status) const {
   return outcome;
 }
 
+void Call::Await(grpc::CompletionQueue& queue, const CallOptions& options) {
+  void* tag = nullptr;
+  bool ok = false;
+  if (options.interrupted) {
+    const absl::Status waited =
+        WaitInSlices({.interrupted = options.interrupted}, [&](Duration slice) {
+          return queue.AsyncNext(&tag, &ok,
+                                 std::chrono::system_clock::now() + slice) ==
+                 grpc::CompletionQueue::GOT_EVENT;
+        });
+    if (waited.ok()) return;
+    context_.TryCancel();
+  }
+  queue.Next(&tag, &ok);
+}
+
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     const ClientOptions& options) {
-  constexpr int kMaxStreams = 64;
-  if (options.streams < 0 || options.streams > kMaxStreams) {
+  WatchForForks();
+  RETURN_IF_ERROR(CheckNotForked());
+  if (options.threads < 0 || options.threads > kMaxThreads) {
     return Error(Reason::kInvalidRequest,
-                 "%d streams were asked for and the limit is %d",
-                 options.streams, kMaxStreams);
+                 "%d threads were asked for and the limit is %d",
+                 options.threads, kMaxThreads);
   }
   ASSIGN_OR_RETURN(std::string path, SocketPath(options.endpoint));
   // gRPC connects only at the first call, and buries the cause of a failure.
@@ -61,20 +83,72 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
     return Error(Reason::kUnreachable, "cannot reach peercopyd at %s",
                  probe.message());
   }
-  return std::make_shared<Connection>(
-      std::move(path),
-      options.streams > 0 ? options.streams : std::min(UsableCores(), 8));
+  return LeakedInChild(new Connection(std::move(path), options));
 }
 
-Connection::Connection(std::string path, int streams)
+Connection::Connection(std::string path, const ClientOptions& options)
     : path_(std::move(path)),
-      streams_(streams),
+      options_(options),
+      cores_(UsableCores()),
       stub_(NewStub(path_)),
-      bulk_stubs_(streams) {}
+      windows_(std::make_unique<WindowPool>()),
+      bulk_stubs_(kMaxThreads) {}
 
-Stub& Connection::bulk_stub(int stream) {
+Connection::~Connection() = default;
+
+int Connection::threads(bool through_windows) const {
+  if (options_.threads > 0) return options_.threads;
+  // Twelve fill windows as fast as the link empties them. The daemon needs
+  // cores as well, and more of them for gRPC.
+  return through_windows ? std::clamp(cores_ * 3 / 4, 1, 12)
+                         : std::min(cores_, 8);
+}
+
+absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::Local(
+    const CallOptions& options) {
+  RETURN_IF_ERROR(CheckNotForked());
+  if (!options_.shared_memory) {
+    return absl::FailedPreconditionError(
+        "the client switched shared memory off");
+  }
+  {
+    MutexLock lock(mutex_);
+    if (local_ != nullptr && !local_->ring().closed()) return local_;
+  }
+  ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> opened,
+                   LocalChannel::Open(path_, options));
   MutexLock lock(mutex_);
-  std::unique_ptr<Stub>& stub = bulk_stubs_[stream];
+  // Another thread may have opened one meanwhile.
+  if (local_ == nullptr || local_->ring().closed()) local_.swap(opened);
+  return local_;
+}
+
+absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::RequireLocal(
+    const CallOptions& options) {
+  absl::StatusOr<std::shared_ptr<LocalChannel>> channel = Local(options);
+  if (channel.ok() || absl::IsCancelled(channel.status())) return channel;
+  RETURN_IF_ERROR(CheckCall(options));
+  return Error(
+      ConnectToSocket(path_).ok() ? Reason::kCannotShare : Reason::kUnreachable,
+      "sharing memory needs the daemon's local channel, which is in the "
+      "socket's folder: %s",
+      channel.status().message());
+}
+
+absl::Status Connection::CatchUp(const CallOptions& options) {
+  std::shared_ptr<LocalChannel> channel;
+  {
+    MutexLock lock(mutex_);
+    channel = local_;
+  }
+  if (channel == nullptr || !channel->ring().busy()) return absl::OkStatus();
+  return channel->ring().Await(
+      *channel->ring().Submit(wire::RingKind::kBarrier, {}), options);
+}
+
+Stub& Connection::bulk_stub(int index) {
+  MutexLock lock(mutex_);
+  std::unique_ptr<Stub>& stub = bulk_stubs_[index];
   if (stub == nullptr) stub = NewStub(path_);
   return *stub;
 }
@@ -85,7 +159,8 @@ absl::StatusOr<std::vector<std::string>> Connection::DeviceUuids(
     MutexLock lock(mutex_);
     if (!device_uuids_.empty()) return device_uuids_;
   }
-  ASSIGN_OR_RETURN(const auto topology, Unary(&Stub::GetTopology, {}, options));
+  ASSIGN_OR_RETURN(const auto topology,
+                   Unary(&Stub::AsyncGetTopology, {}, options));
   MutexLock lock(mutex_);
   device_uuids_.clear();
   for (const v1::Device& device : topology.devices()) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cpp/waiting.h"
 #include "grpcpp/client_context.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
@@ -18,6 +19,7 @@
 namespace peercopy {
 
 using Stub = v1::PeerCopyService::Stub;
+class WindowPool;
 
 // One gRPC call, with the caller's deadline and stop token applied.
 class Call {
@@ -26,6 +28,9 @@ class Call {
 
   grpc::ClientContext* context() { return &context_; }
   absl::Status Outcome(const grpc::Status& status) const;
+  // Waits for the one event of `queue`, cancelling the call if it is
+  // interrupted.
+  void Await(grpc::CompletionQueue& queue, const CallOptions& options);
 
  private:
   const Connection& connection_;
@@ -33,45 +38,75 @@ class Call {
   std::stop_callback<std::function<void()>> on_stop_;
 };
 
-// The channels to one daemon. Thread safe.
+// The channels to one daemon, each opened when first needed. Thread safe.
 class Connection {
  public:
   static absl::StatusOr<std::shared_ptr<Connection>> Open(
       const ClientOptions& options);
-  Connection(std::string path, int streams);
+  ~Connection();
 
   const std::string& path() const { return path_; }
   Stub& stub() const { return *stub_; }
-  int streams() const { return streams_; }
   // Each has a socket of its own, so that streams do not share one thread.
-  Stub& bulk_stub(int stream) ABSL_LOCKS_EXCLUDED(mutex_);
+  Stub& bulk_stub(int index) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The most threads that are worth using for bulk data.
+  int threads(bool through_windows) const;
+  WindowPool& windows() const { return *windows_; }
+
+  // An error says why gRPC must be used instead.
+  absl::StatusOr<std::shared_ptr<LocalChannel>> Local(
+      const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
+  // For what gRPC cannot do.
+  absl::StatusOr<std::shared_ptr<LocalChannel>> RequireLocal(
+      const CallOptions& options);
+  // Waits until the daemon has accepted all that was given to the ring, so that
+  // a call which goes another way is ordered after it.
+  absl::Status CatchUp(const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Asked for once.
   absl::StatusOr<std::vector<std::string>> DeviceUuids(
       const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
 
   template <typename Request, typename Response>
+  using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
+      Stub::*)(grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
+
+  template <typename Request, typename Response>
   absl::StatusOr<Response> Unary(
-      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                   Response*),
-      Request request, const CallOptions& options) const {
-    if constexpr (requires { request.request_id(); }) {
-      request.set_request_id(options.request_id);
+      Method<Request, Response> method,
+      Request request,  // NOLINT(performance-unnecessary-value-param)
+      const CallOptions& options) {
+    RETURN_IF_ERROR(CheckCall(options));
+    // These are the calls that change something or read bytes.
+    if constexpr (
+        requires { request.request_id(); } || requires { request.offset(); }) {
+      RETURN_IF_ERROR(CatchUp(options));
     }
+    if constexpr (requires { request.request_id(); })
+      request.set_request_id(options.request_id);
+    grpc::CompletionQueue queue;
     Call call(*this, options);
     Response response;
-    RETURN_IF_ERROR(
-        call.Outcome((stub().*method)(call.context(), request, &response)));
+    grpc::Status status;
+    const auto reader = (stub().*method)(call.context(), request, &queue);
+    reader->Finish(&response, &status, &call);
+    call.Await(queue, options);
+    RETURN_IF_ERROR(call.Outcome(status));
     return response;
   }
 
  private:
+  Connection(std::string path, const ClientOptions& options);
+
   const std::string path_;
-  const int streams_;
+  const ClientOptions options_;
+  const int cores_;
   const std::unique_ptr<Stub> stub_;
+  const std::unique_ptr<WindowPool> windows_;
   Mutex mutex_;
   std::vector<std::unique_ptr<Stub>> bulk_stubs_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> device_uuids_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<LocalChannel> local_ ABSL_GUARDED_BY(mutex_);
 };
 
 // Protobuf would refuse text that is not UTF-8, and not say why.

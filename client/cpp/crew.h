@@ -21,8 +21,10 @@ class Crew {
   // For the threads' calls.
   const CallOptions& options() const { return options_; }
 
-  // Runs `work` for each index below `count`, one of them on this thread.
-  absl::Status Run(int count, absl::FunctionRef<absl::Status(int index)> work);
+  // Runs `work` for each index below `count`. A `brief` transfer has one piece,
+  // and is not worth a thread.
+  absl::Status Run(int count, bool brief,
+                   absl::FunctionRef<absl::Status(int index)> work);
 
   void Moved(uint64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
   uint64_t moved() const ABSL_LOCKS_EXCLUDED(mutex_);
@@ -30,14 +32,17 @@ class Crew {
   absl::Status AwaitMoved(uint64_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
+  void Fail(const absl::Status& status) ABSL_LOCKS_EXCLUDED(mutex_);
+
   const CallOptions& caller_;
   const uint64_t total_;
   std::stop_source stop_;
-  const CallOptions options_;
+  CallOptions options_;
   // Apart from `mutex_`, because the caller's callback may request a stop.
   Mutex reporting_ ABSL_ACQUIRED_BEFORE(mutex_);
   mutable Mutex mutex_;
   CondVar changed_;
+  CondVar ended_;
   uint64_t moved_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
+#include "client/cpp/fork_guard.h"
 #include "grpcpp/support/client_callback.h"
 #include "lib/wire/convert.h"
 #include "peercopy/client.h"
@@ -26,14 +27,12 @@ class LeaseCall final : public grpc::ClientReadReactor<v1::OpenLeaseResponse> {
   }
 
   absl::Status AwaitOpening(const CallOptions& options) {
-    const std::stop_callback on_stop(options.stop,
-                                     [this] { call_.context()->TryCancel(); });
+    RETURN_IF_ERROR(WaitUntil(
+        mutex_, changed_,
+        [this]()
+            ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return opened_ || ended_; },
+        options));
     MutexLock lock(mutex_);
-    while (!opened_ && !ended_) {
-      if (!changed_.WaitUntil(mutex_, options.deadline)) {
-        return absl::DeadlineExceededError("the daemon did not answer in time");
-      }
-    }
     if (!opened_) return call_.Outcome(*ended_);
     if (response_.has_held()) held_ = wire::FromProto(response_.held());
     return absl::OkStatus();
@@ -65,10 +64,9 @@ class LeaseCall final : public grpc::ClientReadReactor<v1::OpenLeaseResponse> {
   std::optional<grpc::Status> ended_ ABSL_GUARDED_BY(mutex_);
 };
 
-Lease::Lease(std::unique_ptr<LeaseCall> call) : call_(std::move(call)) {}
-Lease::Lease(Lease&&) noexcept = default;
-Lease& Lease::operator=(Lease&&) noexcept = default;
-Lease::~Lease() = default;
+void Lease::Close::operator()(LeaseCall* call) const {
+  if (!Forked()) delete call;
+}
 
 uint64_t Lease::id() const { return call_->id(); }
 const std::optional<BufferInfo>& Lease::held() const { return call_->held(); }
@@ -76,9 +74,11 @@ const std::optional<BufferInfo>& Lease::held() const { return call_->held(); }
 absl::StatusOr<Lease> Client::OpenLease(const BufferRef& hold,
                                         const CallOptions& options) const {
   if (!hold.empty()) RETURN_IF_ERROR(CheckRef(hold));
-  auto call = std::make_unique<LeaseCall>(connection_, hold);
-  RETURN_IF_ERROR(call->AwaitOpening(options));
-  return Lease(std::move(call));
+  RETURN_IF_ERROR(CheckCall(options));
+  RETURN_IF_ERROR(connection_->CatchUp(options));
+  Lease lease(new LeaseCall(connection_, hold));
+  RETURN_IF_ERROR(lease.call_->AwaitOpening(options));
+  return lease;
 }
 
 }  // namespace peercopy

@@ -1,10 +1,10 @@
 #include "client/cpp/placement.h"
 
 #include "absl/algorithm/container.h"
-#include "absl/base/no_destructor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "client/cpp/own_gpus.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/cuda/driver.h"
@@ -12,25 +12,12 @@
 namespace peercopy {
 namespace {
 
-const absl::StatusOr<cuda::Driver>& SharedDriver() {
-  static const absl::NoDestructor<absl::StatusOr<cuda::Driver>> driver(
-      cuda::Driver::Load());
-  return *driver;
-}
-
-absl::StatusOr<std::string> UuidOfOrdinal(int ordinal) {
-  const absl::StatusOr<cuda::Driver>& driver = SharedDriver();
-  RETURN_IF_ERROR(driver.status());
-  CUdevice device;
-  RETURN_IF_ERROR(CUDA_CALL(*driver, cuDeviceGet, &device, ordinal));
-  return driver->Uuid(device);
-}
-
-int CurrentOrdinal() {
-  const absl::StatusOr<cuda::Driver>& driver = SharedDriver();
+int CurrentDevice() {
+  const cuda::Driver* driver = LoadedDriver();
   CUdevice device = 0;
-  return driver.ok() && driver->cuCtxGetDevice(&device) == CUDA_SUCCESS ? device
-                                                                        : 0;
+  return driver != nullptr && driver->cuCtxGetDevice(&device) == CUDA_SUCCESS
+             ? device
+             : 0;
 }
 
 }  // namespace
@@ -47,7 +34,7 @@ absl::StatusOr<std::string> ResolveKernel(const std::string& kernel) {
                  "%s is not a GPU: write cuda:0, cuda:1 and so on",
                  Quote(kernel));
   }
-  absl::StatusOr<std::string> uuid = UuidOfOrdinal(ordinal);
+  absl::StatusOr<std::string> uuid = UuidOfDevice(ordinal);
   if (uuid.ok()) return uuid;
   return Error(Reason::kDeviceNotFound,
                "this process sees no %s (%s); name a kernel or a UUID", kernel,
@@ -70,7 +57,7 @@ absl::StatusOr<std::string> DefaultKernel(Connection& connection,
   if (devices.size() == 1 || !absl::StartsWith(devices.front(), "GPU-")) {
     return "";
   }
-  const std::string own = UuidOfOrdinal(CurrentOrdinal()).value_or("");
+  const std::string own = UuidOfDevice(CurrentDevice()).value_or("");
   return absl::c_linear_search(devices, own) ? own : "";
 }
 

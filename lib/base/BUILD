@@ -19,6 +19,8 @@ cc_library(
         ":public_headers",
         "@conda//:utf8",
     ],
+    # The client library exports what the public headers declare.
+    alwayslink = True,
 )
 
 cc_library(
@@ -28,4 +30,10 @@ cc_library(
         ":base",
         "@conda//:cli11",
     ],
+)
+
+filegroup(
+    name = "installed_headers",
+    srcs = glob(["peercopy/*.h"]),
+    visibility = ["//tools:__pkg__"],
 )

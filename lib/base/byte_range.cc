@@ -1,5 +1,6 @@
 #include "lib/base/byte_range.h"
 
+#include "lib/base/names.h"
 #include "lib/base/status.h"
 
 namespace peercopy {
@@ -17,6 +18,13 @@ absl::StatusOr<ByteRange> CheckRange(const Range& range, uint64_t limit) {
                  range.offset, limit);
   }
   return ByteRange{range.offset, range.offset + size};
+}
+
+absl::StatusOr<ByteRange> CheckWithin(const Range& range, uint64_t size,
+                                      std::string_view name, uint64_t id) {
+  absl::StatusOr<ByteRange> checked = CheckRange(range, size);
+  if (checked.ok()) return checked;
+  return Annotate(checked.status(), BufferLabel(name, id));
 }
 
 }  // namespace peercopy

@@ -36,6 +36,10 @@ struct ByteRange {
 // The one bounds check: `range` must lie within `limit` bytes.
 absl::StatusOr<ByteRange> CheckRange(const Range& range, uint64_t limit);
 
+// The same for a buffer of `size` bytes, which an error names.
+absl::StatusOr<ByteRange> CheckWithin(const Range& range, uint64_t size,
+                                      std::string_view name, uint64_t id);
+
 }  // namespace peercopy
 
 #endif  // PEERCOPY_LIB_BASE_BYTE_RANGE_H_

@@ -18,6 +18,8 @@
 namespace peercopy {
 namespace {
 
+constexpr std::string_view kLocalSuffix = ".local";
+
 std::string_view Environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -60,7 +62,8 @@ absl::StatusOr<std::string> SocketPath(std::string_view endpoint) {
   if (endpoint.empty()) endpoint = Environment("PEERCOPY_ENDPOINT");
   ASSIGN_OR_RETURN(std::string path,
                    endpoint.empty() ? DefaultPath() : GivenPath(endpoint));
-  constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
+  constexpr size_t kMaxPath =
+      sizeof(sockaddr_un::sun_path) - 1 - kLocalSuffix.size();
   if (path.size() > kMaxPath) {
     return Error(Reason::kInvalidRequest,
                  "the socket path %s has %d bytes and the limit is %d",
@@ -69,10 +72,19 @@ absl::StatusOr<std::string> SocketPath(std::string_view endpoint) {
   return path;
 }
 
-absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path) {
-  UniqueFd fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+std::string LocalSocketPath(const std::string& path) {
+  return absl::StrCat(path, kLocalSuffix);
+}
+
+sockaddr_un SocketAddress(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return address;
+}
+
+absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path, int type) {
+  UniqueFd fd(socket(AF_UNIX, type | SOCK_CLOEXEC, 0));
+  sockaddr_un address = SocketAddress(path);
   if (!fd.valid() || connect(fd.get(), reinterpret_cast<sockaddr*>(&address),
                              sizeof address) != 0) {
     return absl::ErrnoToStatus(errno, "unix:" + path);

@@ -1,6 +1,9 @@
 #ifndef PEERCOPY_LIB_BASE_ENDPOINT_H_
 #define PEERCOPY_LIB_BASE_ENDPOINT_H_
 
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <string>
 #include <string_view>
 
@@ -14,8 +17,14 @@ namespace peercopy {
 // The daemon and its clients both call this, and so find each other.
 absl::StatusOr<std::string> SocketPath(std::string_view endpoint);
 
-// Connects to a stream socket without waiting. `path` comes from SocketPath().
-absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path);
+// The local channel's socket, beside the one at `path`.
+std::string LocalSocketPath(const std::string& path);
+
+// `path` comes from one of the two above.
+sockaddr_un SocketAddress(const std::string& path);
+absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path,
+                                         int type = SOCK_STREAM |
+                                                    SOCK_NONBLOCK);
 
 // `path` as a gRPC address.
 std::string GrpcAddress(std::string_view path);

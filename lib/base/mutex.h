@@ -4,11 +4,9 @@
 #ifndef PEERCOPY_LIB_BASE_MUTEX_H_
 #define PEERCOPY_LIB_BASE_MUTEX_H_
 
-#include <algorithm>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <optional>
 
 #include "absl/base/thread_annotations.h"
 
@@ -52,19 +50,7 @@ class CondVar {
     condition_.wait_for(lock, timeout);
     lock.release();
   }
-  // False if there is a deadline and it has passed.
-  bool WaitUntil(Mutex& mutex,
-                 std::optional<std::chrono::system_clock::time_point> deadline)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    const auto now = std::chrono::system_clock::now();
-    if (!deadline) {
-      Wait(mutex);
-    } else if (now < *deadline) {
-      WaitFor(mutex, std::min<std::chrono::nanoseconds>(*deadline - now,
-                                                        std::chrono::hours(1)));
-    }
-    return !deadline || now < *deadline;
-  }
+
   void NotifyOne() { condition_.notify_one(); }
   void NotifyAll() { condition_.notify_all(); }
 

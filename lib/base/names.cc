@@ -41,6 +41,14 @@ absl::Status CheckName(std::string_view name) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<RouteDemand> ParseRouteDemand(std::string_view name) {
+  if (name == "auto") return RouteDemand::kAuto;
+  if (name == "direct") return RouteDemand::kDirect;
+  if (name == "staged") return RouteDemand::kStaged;
+  return Error(Reason::kInvalidRequest,
+               "%s is not a route: write auto, direct or staged", Quote(name));
+}
+
 std::string BufferLabel(std::string_view name, uint64_t id) {
   return name.empty() ? absl::StrCat("buffer @", id)
                       : absl::StrCat("buffer ", Quote(name));

@@ -6,7 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "peercopy/types.h"
 
 namespace peercopy {
 
@@ -15,6 +16,9 @@ inline constexpr size_t kMaxNameBytes = 255;
 // Checks the name of a buffer or kernel. Any text will do that is safe to print
 // and cannot be mistaken for an id ("@12") or a place ("cuda:0").
 absl::Status CheckName(std::string_view name);
+
+// Reads "auto", "direct" or "staged".
+absl::StatusOr<RouteDemand> ParseRouteDemand(std::string_view name);
 
 // A user's text for a message: quoted, safe to print and of bounded length.
 std::string Quote(std::string_view text);

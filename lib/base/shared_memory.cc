@@ -8,6 +8,7 @@
 #include <bitset>
 #include <cerrno>
 #include <cstring>
+#include <numeric>
 
 #include "lib/base/status.h"
 #include "lib/base/units.h"
@@ -56,6 +57,33 @@ absl::StatusOr<SharedMemory> SharedMemory::Create(uint64_t size,
     return failed("mmap");
   }
   return memory;
+}
+
+absl::StatusOr<SharedMemory> SharedMemory::Import(
+    absl::Span<const UniqueFd> fds, absl::Span<const uint64_t> sizes,
+    bool writable) {
+  const uint64_t total = std::reduce(sizes.begin(), sizes.end());
+  void* data = mmap(nullptr, total, PROT_NONE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, "mmap");
+  SharedMemory memory({}, static_cast<char*>(data), total);
+  char* next = memory.data();
+  for (size_t i = 0; i < sizes.size(); next += sizes[i++]) {
+    if (mmap(next, sizes[i], PROT_READ | (writable ? PROT_WRITE : 0),
+             MAP_SHARED | MAP_FIXED, fds[i].get(), 0) == MAP_FAILED) {
+      return absl::ErrnoToStatus(errno, "mmap");
+    }
+  }
+  return memory;
+}
+
+absl::StatusOr<UniqueFd> SharedMemory::Export() const {
+  UniqueFd copy(fcntl(fd(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.valid()) {
+    return Error(Reason::kLimitReached,
+                 "the daemon is out of file descriptors");
+  }
+  return copy;
 }
 
 void SharedMemory::Unmap::operator()(char* data) const { munmap(data, size); }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "lib/base/unique_fd.h"
 
 namespace peercopy {
@@ -17,6 +18,15 @@ class SharedMemory {
  public:
   // Prefers `numa_node` unless that is negative.
   static absl::StatusOr<SharedMemory> Create(uint64_t size, int numa_node = -1);
+
+  // Maps memory that another process created, as one range. It keeps no
+  // descriptor. Each size is a multiple of the page.
+  static absl::StatusOr<SharedMemory> Import(absl::Span<const UniqueFd> fds,
+                                             absl::Span<const uint64_t> sizes,
+                                             bool writable);
+
+  // Another descriptor for it.
+  absl::StatusOr<UniqueFd> Export() const;
 
   char* data() const { return mapping_.get(); }
   uint64_t size() const { return mapping_.get_deleter().size; }

@@ -46,10 +46,15 @@ constexpr ReasonRow kReasons[] = {
     {kDeviceFailed, Code::kInternal, "DEVICE_FAILED"},
     {kShuttingDown, Code::kUnavailable, "SHUTTING_DOWN"},
     {kUnreachable, Code::kUnavailable, "UNREACHABLE"},
+    {kCounterNotFound, Code::kNotFound, "COUNTER_NOT_FOUND"},
+    {kBufferMapped, Code::kFailedPrecondition, "BUFFER_MAPPED"},
+    {kCannotShare, Code::kFailedPrecondition, "CANNOT_SHARE"},
+    {kForked, Code::kFailedPrecondition, "FORKED"},
 };
 
 const ReasonRow& RowOf(Reason reason) {
-  return *std::ranges::find(kReasons, reason, &ReasonRow::reason);
+  const auto* row = std::ranges::find(kReasons, reason, &ReasonRow::reason);
+  return row == std::end(kReasons) ? kReasons[0] : *row;
 }
 
 }  // namespace
@@ -79,10 +84,14 @@ absl::Status StatusFromParts(int code, std::string_view reason_name,
   return status;
 }
 
+absl::Status Reword(const absl::Status& status, std::string_view message) {
+  return StatusFromParts(status.raw_code(), ReasonName(ReasonOf(status)),
+                         message);
+}
+
 absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
-  return StatusFromParts(status.raw_code(), ReasonName(ReasonOf(status)),
-                         absl::StrCat(context, ": ", status.message()));
+  return Reword(status, absl::StrCat(context, ": ", status.message()));
 }
 
 }  // namespace peercopy

@@ -24,6 +24,9 @@ absl::Status Error(Reason reason, const absl::FormatSpec<Args...>& format,
 absl::Status StatusFromParts(int code, std::string_view reason_name,
                              std::string_view message);
 
+// The same code and reason with another message.
+absl::Status Reword(const absl::Status& status, std::string_view message);
+
 // Puts `context` before the message, keeping the code and the reason.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 

@@ -39,6 +39,9 @@ void Catalog::Apply(BufferRecord record) {
   if (!added) Unindex(stored->second);
   stored->second = std::move(record);
   Index(stored->second);
+  if (!stored->second.name.empty()) {
+    risen_.push_back(KeyOfName(stored->second.name));
+  }
 }
 
 void Catalog::Apply(LeaseRecord record) {
@@ -46,14 +49,46 @@ void Catalog::Apply(LeaseRecord record) {
   leases_[record.id].record = record;
 }
 
+void Catalog::Apply(MappingRecord record) {
+  MappingCounts& counts = mapping_counts_[record.buffer];
+  ++counts.all;
+  counts.read_only += !record.writable;
+  leases_.at(record.lease).mappings.insert(record.id);
+  const Id id = record.id;
+  mappings_[id] = std::move(record);
+}
+
+void Catalog::Apply(CounterRecord record) {
+  if (record.value == 0) {
+    counters_.erase(record.name);
+    return;
+  }
+  risen_.push_back(KeyOfName(record.name));
+  CounterRecord& stored = counters_[record.name];
+  stored = std::move(record);
+}
+
+void Catalog::EraseMapping(Id id) {
+  const MappingRecord record = std::move(mappings_.extract(id).mapped());
+  MappingCounts& counts = mapping_counts_.at(record.buffer);
+  counts.read_only -= !record.writable;
+  if (--counts.all == 0) mapping_counts_.erase(record.buffer);
+  leases_.at(record.lease).mappings.erase(id);
+  ++erasures_;
+}
+
 void Catalog::Apply(Erase erase) {
-  if (const auto buffer = buffers_.find(erase.id); buffer != buffers_.end()) {
+  if (mappings_.contains(erase.id)) {
+    EraseMapping(erase.id);
+  } else if (const auto buffer = buffers_.find(erase.id);
+             buffer != buffers_.end()) {
     Unindex(buffer->second);
     buffers_.erase(buffer);
     ++erasures_;
   } else if (const auto lease = leases_.find(erase.id);
              lease != leases_.end()) {
     const LeaseEntry& entry = lease->second;
+    while (!entry.mappings.empty()) EraseMapping(*entry.mappings.begin());
     while (!entry.buffers.empty()) Orphan(*entry.buffers.begin());
     if (const Id held = entry.record.held;
         held != 0 && --hold_counts_[held] == 0) {
@@ -167,6 +202,27 @@ absl::StatusOr<const BufferRecord*> Catalog::HeldBy(Id lease) const {
   return BufferById(record->held);
 }
 
+std::optional<Id> Catalog::LeaseOf(Id id) const {
+  if (const auto mapping = mappings_.find(id); mapping != mappings_.end()) {
+    return mapping->second.lease;
+  }
+  const auto buffer = buffers_.find(id);
+  if (buffer == buffers_.end() || buffer->second.lease == 0) {
+    return std::nullopt;
+  }
+  return buffer->second.lease;
+}
+
+Catalog::MappingCounts Catalog::MappingsOf(Id buffer) const {
+  const auto found = mapping_counts_.find(buffer);
+  return found == mapping_counts_.end() ? MappingCounts() : found->second;
+}
+
+uint64_t Catalog::counter(std::string_view name) const {
+  const auto found = counters_.find(name);
+  return found == counters_.end() ? 0 : found->second.value;
+}
+
 uint64_t Catalog::NextGeneration(std::string_view name) const {
   const BufferRecord* current = BufferNamed(name);
   return 1 +
@@ -176,7 +232,8 @@ uint64_t Catalog::NextGeneration(std::string_view name) const {
 bool Catalog::IsGarbage(Id id) const {
   const auto found = buffers_.find(id);
   return found != buffers_.end() && found->second.name.empty() &&
-         found->second.lease == 0 && !hold_counts_.contains(id);
+         found->second.lease == 0 &&
+         (found->second.lent || !hold_counts_.contains(id));
 }
 
 BufferInfo Catalog::Describe(const BufferRecord& buffer) const {

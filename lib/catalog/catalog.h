@@ -21,6 +21,9 @@ inline constexpr uint64_t kMaxBuffers = 1 << 20;
 inline constexpr uint64_t kMaxKernels = 4096;
 inline constexpr uint64_t kMaxDedicatedKernels = 32;  // For each device.
 inline constexpr uint64_t kMaxLeases = 1 << 16;
+inline constexpr uint64_t kMaxMappings = 1 << 18;
+// With the longest names, a list of them all fits a stock client's 4 MiB.
+inline constexpr uint64_t kMaxCounters = 1 << 13;
 
 // The records, and indexes that follow from them. Not thread safe. A pointer
 // into it lasts until the next commit.
@@ -45,6 +48,22 @@ class Catalog {
   absl::StatusOr<const LeaseRecord*> FindLease(Id id) const;
   absl::StatusOr<const BufferRecord*> HeldBy(Id lease) const;
 
+  // The lease that owns a buffer or a mapping, if any does.
+  std::optional<Id> LeaseOf(Id id) const;
+
+  struct MappingCounts {
+    uint64_t all = 0;
+    uint64_t read_only = 0;
+  };
+  MappingCounts MappingsOf(Id buffer) const;
+
+  uint64_t counter(std::string_view name) const;
+  const std::map<std::string, CounterRecord, std::less<>>& counters() const {
+    return counters_;
+  }
+  // The keys of the names and counters that have risen since the last call.
+  std::vector<Id> TakeRisen() { return std::exchange(risen_, {}); }
+
   // What publishing `name` now would make its generation.
   uint64_t NextGeneration(std::string_view name) const;
 
@@ -68,6 +87,7 @@ class Catalog {
   uint64_t buffer_count() const { return buffers_.size(); }
   uint64_t kernel_count() const { return kernels_.size(); }
   uint64_t lease_count() const { return leases_.size(); }
+  uint64_t mapping_count() const { return mappings_.size(); }
   uint64_t DedicatedKernelCount(int device) const;
   // Rises whenever a commit lets go of memory.
   uint64_t erasures() const { return erasures_; }
@@ -80,13 +100,17 @@ class Catalog {
   };
   struct LeaseEntry {
     LeaseRecord record;
+    absl::btree_set<Id> mappings;
     absl::btree_set<Id> buffers;
   };
 
   void Apply(KernelRecord record);
   void Apply(BufferRecord record);
   void Apply(LeaseRecord record);
+  void Apply(MappingRecord record);
+  void Apply(CounterRecord record);
   void Apply(Erase erase);
+  void EraseMapping(Id id);
   void Index(const BufferRecord& buffer);
   void Unindex(const BufferRecord& buffer);
   void Orphan(Id id);
@@ -97,6 +121,10 @@ class Catalog {
   absl::node_hash_map<Id, BufferRecord> buffers_;
   absl::flat_hash_map<Id, LeaseEntry> leases_;
 
+  absl::flat_hash_map<Id, MappingRecord> mappings_;
+  std::map<std::string, CounterRecord, std::less<>> counters_;
+
+  absl::flat_hash_map<Id, MappingCounts> mapping_counts_;
   absl::btree_set<Id> buffer_ids_;
   absl::flat_hash_map<std::string, Id> buffer_names_;
   std::map<std::string, Id, std::less<>> kernel_names_;
@@ -106,6 +134,7 @@ class Catalog {
   // name's generations rising after a removal, in bounded memory.
   std::array<uint64_t, 8192> generation_floors_{};
   std::vector<Id> suspects_;
+  std::vector<Id> risen_;
   uint64_t erasures_ = 0;
 };
 

@@ -47,7 +47,31 @@ struct BufferRecord {
   uint64_t size = 0;
   // At least `size` bytes.
   Storage storage;
+  // Whether the storage is one block that its lease's client owns.
+  bool lent = false;
 };
+
+// It keeps its blocks, and their charge, after the buffer has gone.
+struct MappingRecord {
+  Id id = 0;
+  Id lease = 0;
+  Id buffer = 0;
+  bool writable = false;
+  Storage storage;
+};
+
+// Stored by name. A value of 0 erases it.
+struct CounterRecord {
+  Tenant tenant = 0;
+  std::string name;
+  uint64_t value = 0;
+};
+
+// Stands for a counter or a buffer's name in ordering and waiting. It is never
+// an id, and two names that share a key only wait or wake more than they need.
+inline Id KeyOfName(std::string_view name) {
+  return std::hash<std::string_view>()(name) | Id{1} << 63;
+}
 
 struct LeaseRecord {
   Id id = 0;
@@ -56,14 +80,16 @@ struct LeaseRecord {
   Id held = 0;
 };
 
-// Erasing a kernel erases its buffers. Erasing a lease orphans its buffers.
+// Erasing a kernel erases its buffers. Erasing a lease erases its mappings and
+// orphans its buffers.
 struct Erase {
   Id id = 0;
 };
 
 // Stores a record under its id, or erases one. A buffer record that takes a
 // name in use orphans the buffer that had it.
-using Change = std::variant<KernelRecord, BufferRecord, LeaseRecord, Erase>;
+using Change = std::variant<KernelRecord, BufferRecord, LeaseRecord,
+                            MappingRecord, CounterRecord, Erase>;
 
 }  // namespace peercopy
 

@@ -11,6 +11,12 @@
 namespace peercopy::cuda {
 
 absl::StatusOr<Driver> Driver::Load(const char* library) {
+  ASSIGN_OR_RETURN(Driver driver, Open(library));
+  RETURN_IF_ERROR(CUDA_CALL(driver, cuInit, 0));
+  return driver;
+}
+
+absl::StatusOr<Driver> Driver::Open(const char* library) {
   void* handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     const std::string error = dlerror();
@@ -45,8 +51,6 @@ absl::StatusOr<Driver> Driver::Load(const char* library) {
   RETURN_IF_ERROR(resolve(#name, version, driver.name));
   PEERCOPY_CUDA_FUNCTIONS(PEERCOPY_RESOLVE)
 #undef PEERCOPY_RESOLVE
-
-  RETURN_IF_ERROR(CUDA_CALL(driver, cuInit, 0));
   return driver;
 }
 

@@ -1,3 +1,5 @@
+exports_files(["segment.h"])
+
 cc_library(
     name = "device",
     srcs = glob(["*.cc"]),

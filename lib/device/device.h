@@ -11,7 +11,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "lib/base/clock.h"
+#include "lib/base/unique_fd.h"
+#include "lib/device/segment.h"
 #include "peercopy/types.h"
 
 namespace peercopy {
@@ -39,6 +42,15 @@ class Memory {
   virtual bool zeroed() const = 0;
   // Lets streams of `peer` reach this device memory. Slow.
   virtual absl::Status GrantAccess(const Device& peer) = 0;
+  // A descriptor through which another process can map all of it. Slow.
+  virtual absl::StatusOr<UniqueFd> Export() const = 0;
+};
+
+// Part of a device allocation that a client owns.
+struct ForeignMemory {
+  std::string handle;
+  uint64_t offset = 0;
+  uint64_t size = 0;
 };
 
 // Runs work in order, after the calls that queue it have returned. It is not
@@ -51,6 +63,11 @@ class Stream {
                             uint64_t size) = 0;
   virtual absl::Status Fill(Address destination, uint8_t value,
                             uint64_t size) = 0;
+  // Runs copies of `bytes` in all, in no order and for the cost of one. None is
+  // empty. Unless there is only one, the segments themselves must be in pinned
+  // memory and stay there until the next fence is passed.
+  virtual absl::Status Gather(absl::Span<const Segment> segments,
+                              uint64_t bytes) = 0;
   // Marks the end of the work queued so far.
   virtual absl::Status Fence() = 0;
   // How many fences have been passed since the stream was created. Never waits.
@@ -89,6 +106,10 @@ class Device {
   // reach. `size` is a multiple of the granule or of the page.
   virtual absl::StatusOr<std::unique_ptr<Memory>> Allocate(Location location,
                                                            uint64_t size) = 0;
+  // Opens a client's memory in the shared context. Destroying the result only
+  // closes it.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> Borrow(
+      const ForeignMemory& memory) = 0;
   // The device's shared context, or a new one.
   virtual absl::StatusOr<std::unique_ptr<Context>> OpenContext(
       bool dedicated) = 0;
@@ -99,6 +120,7 @@ class Device {
 struct Platform {
   std::string name;
   std::string detail;
+  bool has_gpus = false;
   std::vector<std::unique_ptr<Device>> devices;
 };
 

@@ -45,6 +45,13 @@ absl::StatusOr<BlockPtr> Allocator::TryAllocateWhole(Location location,
                                                std::move(host_charge)));
 }
 
+absl::StatusOr<BlockPtr> Allocator::Borrow(const ForeignMemory& foreign) {
+  ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory, device_.Borrow(foreign));
+  return reaper_.Adopt(std::make_unique<Block>(std::move(memory), foreign.size,
+                                               device_budget_.Reserve(0),
+                                               host_budget_.Reserve(0)));
+}
+
 absl::Status Allocator::Exhausted(bool host, uint64_t size) const {
   if (host) {
     return Error(Reason::kOutOfHostMemory,

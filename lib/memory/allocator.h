@@ -26,6 +26,9 @@ class Allocator {
   // The same, but always an allocation of its own.
   absl::StatusOr<BlockPtr> AllocateWhole(Location location, uint64_t size);
 
+  // A client's own device memory, which costs the daemon nothing.
+  absl::StatusOr<BlockPtr> Borrow(const ForeignMemory& foreign);
+
   uint64_t device_bytes() const { return device_budget_.used(); }
 
  private:

@@ -35,6 +35,12 @@ class Block {
     return slab_ == nullptr && allocation_->memory->zeroed();
   }
 
+  bool in_slab() const { return slab_ != nullptr; }
+  // Not for a slot. Slow.
+  absl::StatusOr<UniqueFd> Export() const {
+    return allocation_->memory->Export();
+  }
+
   // Whether GrantAccess() has succeeded for `peer`.
   bool HasAccess(const Device& peer) const;
   // Lets `peer` reach this device memory. Slow.

@@ -8,6 +8,10 @@
 namespace peercopy {
 namespace {
 
+absl::Status ShuttingDown() {
+  return Error(Reason::kShuttingDown, "the daemon is shutting down");
+}
+
 absl::Status Cancelled(const Progress& progress, const Work& work) {
   if (!work.overwrites || progress.bytes_done == 0) {
     return Error(Reason::kCancelled, "cancelled; nothing was changed");
@@ -73,12 +77,19 @@ void Engine::Cancel(Operation& operation) {
 }
 
 void Engine::Drain(Duration grace) {
+  Agenda agenda;
+  {
+    MutexLock lock(mutex_);
+    draining_ = true;
+    Unpark(0, ~Id{0}, agenda);
+    Settle(agenda);
+  }
+  Perform(agenda);
   std::map<Id, OperationPtr> late;
   {
     Clock clock;
     const Instant deadline = clock.Now() + grace;
     MutexLock lock(mutex_);
-    draining_ = true;
     while (unreplied_ > 0 && clock.Now() < deadline) {
       all_replied_.WaitFor(mutex_, deadline - clock.Now());
     }
@@ -104,13 +115,11 @@ Scope Engine::ScopeOf(const Operation& operation) {
 absl::Status Engine::Admit(Operation& operation) {
   if (!operation.verb_->releases()) {
     RETURN_IF_ERROR(fabric_->health().status());
-    if (draining_) {
-      return Error(Reason::kShuttingDown, "the daemon is shutting down");
-    }
-    if (pending_.size() >= kMaxPendingOperations) {
+    if (draining_) return ShuttingDown();
+    if (pending_.size() - parked_.size() >= kMaxPendingOperations) {
       return Error(Reason::kLimitReached,
                    "%d operations are pending, which is the limit",
-                   pending_.size());
+                   kMaxPendingOperations);
     }
   }
   if (operation.caller_.lease != 0) {
@@ -124,6 +133,10 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   absl::Status& status = operation->status_;
   if (!operation->verb_->releases()) status = fabric_->health().status();
   if (status.ok()) status = operation->verb_->Check(ScopeOf(*operation), work);
+  if (status.ok() && work.awaits != 0) {
+    status = Park(*operation);
+    if (status.ok()) return;
+  }
   if (!status.ok() || (work.steps.empty() && !work.needs_preparing)) {
     agenda.to_reply.push_back(operation);
     return;
@@ -135,9 +148,29 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   agenda.to_start.push_back(operation);
 }
 
+absl::Status Engine::Park(const Operation& operation) {
+  if (draining_) return ShuttingDown();
+  if (parked_.size() >= kMaxWaits) {
+    return Error(Reason::kLimitReached,
+                 "%d calls are waiting, which is the limit", kMaxWaits);
+  }
+  parked_.emplace(operation.work_.awaits, operation.id_);
+  return absl::OkStatus();
+}
+
+void Engine::Unpark(Id first, Id last, Agenda& agenda) {
+  const auto begin = parked_.lower_bound({first, 0});
+  const auto end = parked_.upper_bound({last, ~Id{0}});
+  const std::vector<std::pair<Id, Id>> woken(begin, end);
+  parked_.erase(begin, end);
+  for (const auto& [key, id] : woken) Check(pending_.at(id), agenda);
+}
+
 void Engine::RequestCancel(Operation& operation, Agenda& agenda) {
   operation.progress_.cancelled = true;
-  if (!operation.waiting() || !operation.status_.ok()) return;
+  const bool idle = operation.waiting() ||
+                    parked_.erase({operation.work_.awaits, operation.id_}) > 0;
+  if (!idle || !operation.status_.ok()) return;
   operation.status_ = Cancelled(operation.progress_, operation.work_);
   agenda.to_reply.push_back(pending_.at(operation.id_));
 }
@@ -147,6 +180,8 @@ void Engine::Settle(Agenda& agenda) {
   for (size_t next = 0; next < agenda.to_reply.size(); ++next) {
     Retire(*agenda.to_reply[next], agenda);
   }
+  crowded_.store(pending_.size() - parked_.size() >= kMaxPendingOperations / 2,
+                 std::memory_order_relaxed);
 }
 
 void Engine::Retire(Operation& operation, Agenda& agenda) {
@@ -162,6 +197,8 @@ void Engine::Retire(Operation& operation, Agenda& agenda) {
     if (released.status_.ok()) Check(pending_.at(released.id_), agenda);
   }
   if (catalog_.lease_count() < leases) CancelThoseOfEndedLeases(agenda);
+  for (const Id key : catalog_.TakeRisen()) Unpark(key, key, agenda);
+  if (fabric_->health().failed()) Unpark(0, ~Id{0}, agenda);
   CollectGarbage(operation.accesses_);
   operation.frees_memory_ =
       catalog_.erasures() != erasures ||

@@ -1,10 +1,12 @@
 #ifndef PEERCOPY_LIB_OPS_ENGINE_H_
 #define PEERCOPY_LIB_OPS_ENGINE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <vector>
+#include <set>
+#include <utility>
 
 #include "lib/base/mutex.h"
 #include "lib/catalog/catalog.h"
@@ -16,6 +18,9 @@
 namespace peercopy {
 
 inline constexpr uint64_t kMaxPendingOperations = 16384;
+// Waits for a counter or a name are counted apart, since they can last for
+// ever.
+inline constexpr uint64_t kMaxWaits = 16384;
 
 // A submitted verb.
 class Operation : private Ordering::Ticket {
@@ -69,6 +74,8 @@ class Engine {
     return look(catalog_);
   }
   uint64_t pending_operations() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // Whether callers that can wait should, to leave room for those that cannot.
+  bool crowded() const { return crowded_; }
   Fabric& fabric() const { return *fabric_; }
 
  private:
@@ -89,6 +96,11 @@ class Engine {
   void Check(const OperationPtr& operation, Agenda& agenda)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RequestCancel(Operation& operation, Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status Park(const Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Checks again those that are parked on keys from `first` to `last`.
+  void Unpark(Id first, Id last, Agenda& agenda)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Commits and retires all that is to reply, and checks what that releases.
   void Settle(Agenda& agenda) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -114,6 +126,9 @@ class Engine {
   Ordering ordering_ ABSL_GUARDED_BY(mutex_);
   WriteWatches watches_ ABSL_GUARDED_BY(mutex_);
   std::map<Id, OperationPtr> pending_ ABSL_GUARDED_BY(mutex_);
+  // What each of the pending waits awaits, and its id.
+  std::set<std::pair<Id, Id>> parked_ ABSL_GUARDED_BY(mutex_);
+  std::atomic<bool> crowded_ = false;
   uint64_t unreplied_ ABSL_GUARDED_BY(mutex_) = 0;
   bool draining_ ABSL_GUARDED_BY(mutex_) = false;
 };

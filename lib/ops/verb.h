@@ -34,6 +34,8 @@ struct Work {
   bool needs_preparing = false;
   // The existing bytes that the steps change.
   std::optional<Access> overwrites;
+  // If set, asks to be checked again when the name with this key rises.
+  Id awaits = 0;
 };
 
 // One kind of operation. The engine takes every verb through these phases in

@@ -41,6 +41,28 @@ VerbPtr Read(ReadSpec spec, Done<uint64_t> done);
 VerbPtr Checksum(BufferRef buffer, Range range, Done<ChecksumResult> done);
 VerbPtr Copy(CopySpec spec, Done<CopyResult> done);
 
+// These two give the counter's value, new or last.
+VerbPtr RaiseCounter(std::string name, Done<uint64_t> done);
+VerbPtr RemoveCounter(std::string name, Done<uint64_t> done);
+
+enum class Awaited { kCounter, kGeneration };
+VerbPtr Wait(Awaited what, std::string name, std::optional<uint64_t> at_least,
+             Done<uint64_t> done);
+
+// The next three act for the caller's lease.
+
+inline constexpr size_t kMaxMappedBlocks = 253;
+struct Mapped {
+  Id id = 0;
+  BufferInfo buffer;
+  // Whole allocations, which hold no other buffer's bytes.
+  Storage storage;
+};
+VerbPtr Map(BufferRef buffer, bool writable, Done<Mapped> done);
+VerbPtr Lend(std::string device, ForeignMemory memory, Done<BufferInfo> done);
+// Ends a mapping or frees a buffer, if the lease still owns it.
+VerbPtr Release(Id id, Done<Id> done);
+
 struct OpenedLease {
   Id id = 0;
   std::optional<BufferInfo> held;

@@ -4,14 +4,14 @@
 
 #include <utility>
 
+#include "lib/base/spin.h"
 #include "lib/base/status.h"
 
 namespace peercopy {
 
 DeviceLoop::~DeviceLoop() {
-  MutexLock lock(mutex_);
   stopping_ = true;
-  wake_.NotifyOne();
+  Wake();
 }
 
 void DeviceLoop::Submit(Transfer transfer, Progress& progress, Done done) {
@@ -22,15 +22,45 @@ void DeviceLoop::Submit(Transfer transfer, Progress& progress, Done done) {
     submitted_.splice(submitted_.end(), entry);
     has_submitted_ = true;
   }
-  wake_.NotifyOne();
+  Wake();
+}
+
+absl::Status DeviceLoop::AddInlet(std::shared_ptr<Inlet> inlet) {
+  RETURN_IF_ERROR(sleeper_.AddDoorbell(inlet->doorbell()));
+  {
+    MutexLock lock(mutex_);
+    new_inlets_.push_back(std::move(inlet));
+    has_submitted_ = true;
+  }
+  Wake();
+  return absl::OkStatus();
+}
+
+void DeviceLoop::TakeSubmitted() {
+  if (!has_submitted_) return;
+  MutexLock lock(mutex_);
+  running_.splice(running_.end(), submitted_);
+  for (std::shared_ptr<Inlet>& inlet : new_inlets_) {
+    inlets_.push_back(std::move(inlet));
+  }
+  new_inlets_.clear();
+  has_submitted_ = false;
+}
+
+bool DeviceLoop::PollInlets() {
+  bool any = false;
+  std::erase_if(inlets_, [&](const std::shared_ptr<Inlet>& inlet) {
+    any |= inlet->Poll();
+    if (!inlet->closed()) return false;
+    sleeper_.RemoveDoorbell(inlet->doorbell());
+    return true;
+  });
+  return any;
 }
 
 bool DeviceLoop::Poll() {
-  if (has_submitted_) {
-    MutexLock lock(mutex_);
-    running_.splice(running_.end(), submitted_);
-    has_submitted_ = false;
-  }
+  const bool any_admitted = PollInlets() || has_submitted_;
+  TakeSubmitted();
   // Jobs that moved go to the back, so those that found no room get it next.
   Entries moved;
   bool any_finished = false;
@@ -45,7 +75,7 @@ bool DeviceLoop::Poll() {
   }
   const bool any_moved = !moved.empty();
   running_.splice(running_.end(), moved);
-  return any_moved || any_finished;
+  return any_admitted || any_moved || any_finished;
 }
 
 bool DeviceLoop::Advance(Job& job) {
@@ -74,30 +104,24 @@ bool DeviceLoop::TryFinish(Entries::iterator entry) {
 void DeviceLoop::StartThread(Duration spin) {
   thread_ = std::jthread([this, spin] {
     pthread_setname_np(pthread_self(), "device loop");
-    Clock clock;
-    Instant last_progress = clock.Now();
-    while (true) {
-      if (Poll()) {
-        last_progress = clock.Now();
-      } else if (clock.Now() - last_progress < spin) {
-        std::this_thread::yield();
-      } else if (!Rest()) {
-        return;
-      }
+    Spinner spinner(spin);
+    while (!stopping_) {
+      if (Poll() || (!spinner.Spin() && Rest())) spinner.Reset();
     }
   });
 }
 
 bool DeviceLoop::Rest() {
   constexpr Duration kPause = std::chrono::microseconds(50);
-  MutexLock lock(mutex_);
-  if (stopping_ || !submitted_.empty()) return !stopping_;
-  if (running_.empty()) {
-    wake_.Wait(mutex_);
-  } else {
-    wake_.WaitFor(mutex_, kPause);
+  sleeper_.GetReady();
+  for (const auto& inlet : inlets_) inlet->SetAsleep(true);
+  // Whatever comes after this last look wakes us.
+  const bool found = Poll() || has_submitted_;
+  if (!found && !stopping_) {
+    sleeper_.Sleep(running_.empty() ? std::nullopt : std::optional(kPause));
   }
-  return true;
+  for (const auto& inlet : inlets_) inlet->SetAsleep(false);
+  return found;
 }
 
 }  // namespace peercopy

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <list>
+#include <memory>
 #include <thread>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "lib/base/clock.h"
@@ -11,7 +13,9 @@
 #include "lib/base/mutex.h"
 #include "lib/memory/staging_pool.h"
 #include "lib/transfer/health.h"
+#include "lib/transfer/inlet.h"
 #include "lib/transfer/job.h"
+#include "lib/transfer/sleeper.h"
 
 namespace peercopy {
 
@@ -31,6 +35,11 @@ class DeviceLoop {
   // Thread safe. `progress` must last until `done` is called.
   void Submit(Transfer transfer, Progress& progress, Done done)
       ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Thread safe. The loop polls `inlet` until that is closed.
+  absl::Status AddInlet(std::shared_ptr<Inlet> inlet)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  void Wake() { sleeper_.Wake(); }
 
   // Does what can be done without waiting, and says whether there was any.
   bool Poll() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -53,8 +62,10 @@ class DeviceLoop {
   bool Advance(Job& job);
   // Ends the job if it can be ended.
   bool TryFinish(Entries::iterator entry);
-  // False once the loop is to stop.
-  bool Rest() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool PollInlets();
+  void TakeSubmitted() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Sleeps unless there is work, and says whether there was.
+  bool Rest();
 
   StagingPool pool_;
   const ChunkLimits limits_;
@@ -62,12 +73,14 @@ class DeviceLoop {
   Health& health_;
   Entries running_;
   Entries abandoned_;
+  std::vector<std::shared_ptr<Inlet>> inlets_;
+  Sleeper sleeper_;
 
   Mutex mutex_;
-  CondVar wake_;
   Entries submitted_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Inlet>> new_inlets_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> has_submitted_ = false;
-  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  std::atomic<bool> stopping_ = false;
   std::jthread thread_;
 };
 

@@ -121,7 +121,7 @@ TopologyInfo Fabric::Topology() const {
 
 absl::StatusOr<std::shared_ptr<Lanes>> Fabric::OpenLanes(int device,
                                                          bool dedicated) {
-  auto lanes = std::make_unique<Lanes>(device);
+  auto lanes = std::make_unique<Lanes>(device, dedicated);
   ASSIGN_OR_RETURN(lanes->context,
                    platform_.devices[device]->OpenContext(dedicated));
   ASSIGN_OR_RETURN(
@@ -182,8 +182,9 @@ absl::StatusOr<RouteChoice> Fabric::GrantPeerAccess(const Region& source,
     const absl::Status granted =
         block->GrantAccess(*platform_.devices[source.lanes->device]);
     if (!granted.ok()) {
-      return Stage(source, destination, demand,
-                   Annotate(granted, "the driver refused access").message());
+      return Stage(
+          source, destination, demand,
+          Annotate(granted, "the destination refused access").message());
     }
   }
   return ChooseRoute(source, destination, demand);

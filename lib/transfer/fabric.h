@@ -66,7 +66,8 @@ class Fabric {
     return platform_.devices[device]->traits().info;
   }
   TopologyInfo Topology() const;
-  const Budget& host_budget() const { return host_budget_; }
+  Budget& host_budget() { return host_budget_; }
+  Reaper& reaper() { return reaper_; }
   uint64_t staging_bytes() const { return staging_bytes_; }
   Health& health() { return health_; }
   Clock& clock() { return *runtime_.clock; }
@@ -90,6 +91,11 @@ class Fabric {
                                               RouteDemand demand) const;
 
   void Submit(Transfer transfer, Progress& progress, DeviceLoop::Done done);
+  // The first device's loop polls the inlets. Wake it after closing one.
+  absl::Status AddInlet(std::shared_ptr<Inlet> inlet) {
+    return loops_.front()->AddInlet(std::move(inlet));
+  }
+  void WakeForInlets() { loops_.front()->Wake(); }
   bool Poll(int device) { return loops_[device]->Poll(); }
 
  private:

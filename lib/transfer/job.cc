@@ -19,13 +19,21 @@ Job::Job(Transfer transfer, const ChunkLimits& limits, Progress& progress,
       first_(MakeStage(plan_.first_hop())),
       second_(MakeStage(plan_.second_hop())) {}
 
+// The shared context if either end is in it: lent memory is open only there.
+const Lanes& Job::LocalLanes() const {
+  const Region* source = std::get_if<Region>(&transfer_.source);
+  return source != nullptr && !source->lanes->dedicated
+             ? *source->lanes
+             : *std::get<Region>(transfer_.destination).lanes;
+}
+
 // Each hop runs in the context of the end that it touches.
 Job::Stage Job::MakeStage(Hop hop) const {
   const Region* source = std::get_if<Region>(&transfer_.source);
   const Region* destination = std::get_if<Region>(&transfer_.destination);
   switch (hop) {
     case Hop::kLocal:
-      return {hop, (source ? source : destination)->lanes->local.get()};
+      return {hop, LocalLanes().local.get()};
     case Hop::kPeer:
       return {hop, source->lanes->peer.get()};
     case Hop::kDownload:
@@ -111,9 +119,14 @@ absl::Status Job::Queue(Stream& stream, Address destination, Address source,
   if (const auto* fill = std::get_if<FillValue>(&transfer_.source)) {
     return stream.Fill(destination, fill->value, size);
   }
-  if (!plan_.bounces()) return stream.Copy(destination, source, size);
-  const Address scratch =
-      std::get<Region>(transfer_.source).lanes->scratch->address();
+  if (!plan_.bounces()) {
+    // Up to here, a gather is known to have landed sooner than a copy is.
+    constexpr uint64_t kGatherBytes = 256 * kKiB;
+    return first_.hop == Hop::kLocal && size <= kGatherBytes
+               ? stream.Gather({{destination, source, size}}, size)
+               : stream.Copy(destination, source, size);
+  }
+  const Address scratch = LocalLanes().scratch->address();
   RETURN_IF_ERROR(stream.Copy(scratch, source, size));
   return stream.Copy(destination, scratch, size);
 }

@@ -60,6 +60,7 @@ class Job {
   bool WantsMore() const { return !plan_.done() && !progress_.cancelled; }
   InFlight& At(uint64_t index) { return in_flight_[index % kWindow]; }
 
+  const Lanes& LocalLanes() const;
   Stage MakeStage(Hop hop) const;
   bool HasRoom(const Stage& stage) const;
   absl::Status Collect(Stage& stage);

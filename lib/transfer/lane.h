@@ -57,6 +57,7 @@ struct Lanes {
 
   // The device's index in the platform.
   int device = 0;
+  bool dedicated = false;
   // Where the local lane puts a chunk that would overwrite itself.
   BlockPtr scratch;
   std::unique_ptr<Context> context;

@@ -86,14 +86,17 @@ uint64_t Plan::ChunkBytes(const ChunkLimits& limits) const {
 // As memmove does, starts at the end that the destination covers, so that no
 // chunk is overwritten before it is read.
 void Plan::AllowForOverlap() {
-  if (source_ == nullptr || destination_ == nullptr || size_ == 0 ||
-      source_->storage.front() != destination_->storage.front()) {
-    return;
-  }
-  const auto [low, high] = std::minmax(source_->offset, destination_->offset);
-  const uint64_t shift = high - low;
+  if (source_ == nullptr || destination_ == nullptr || size_ == 0) return;
+  const Storage& from = source_->storage;
+  const Storage& to = destination_->storage;
+  // Two loans, each of one block, can be the same memory.
+  if (from.front() != to.front() && (from.size() > 1 || to.size() > 1)) return;
+  const Address source = from.front()->address() + source_->offset;
+  const Address destination = to.front()->address() + destination_->offset;
+  const uint64_t shift =
+      std::max(source, destination) - std::min(source, destination);
   if (shift >= size_) return;
-  backwards_ = destination_->offset > source_->offset;
+  backwards_ = destination > source;
   serial_ = true;
   if (first_hop_ == Hop::kLocal) {
     bounces_ = shift < Lanes::kScratchBytes;

@@ -54,6 +54,8 @@ void ToProto(const CopySpec& spec, v1::CopySpec* out) {
   }
   out->set_destination_offset(spec.destination_offset);
   out->set_route(static_cast<v1::RouteDemand>(spec.route));
+  out->set_raise_counter(spec.raise_counter);
+  out->set_source_lease_id(spec.source_lease_id);
 }
 
 absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec) {
@@ -65,7 +67,9 @@ absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec) {
                .source_offset = spec.source_offset(),
                .destination = FromProto(spec.destination()),
                .destination_offset = spec.destination_offset(),
-               .route = static_cast<RouteDemand>(spec.route())};
+               .route = static_cast<RouteDemand>(spec.route()),
+               .raise_counter = spec.raise_counter(),
+               .source_lease_id = spec.source_lease_id()};
   if (spec.has_size()) out.size = spec.size();
   if (spec.has_new_buffer()) {
     ASSIGN_OR_RETURN(out.new_buffer, FromProto(spec.new_buffer()));
@@ -116,7 +120,8 @@ void ToProto(const CopyResult& result, v1::CopyResult* out) {
   out->set_reason(result.reason);
   out->set_bytes(result.bytes);
   out->set_seconds(result.seconds);
-  ToProto(result.destination, out->mutable_destination());
+  if (result.new_buffer) ToProto(*result.new_buffer, out->mutable_new_buffer());
+  out->set_counter_value(result.counter_value);
 }
 
 CopyResult FromProto(const v1::CopyResult& result) {
@@ -124,7 +129,10 @@ CopyResult FromProto(const v1::CopyResult& result) {
           .reason = result.reason(),
           .bytes = result.bytes(),
           .seconds = result.seconds(),
-          .destination = FromProto(result.destination())};
+          .new_buffer = result.has_new_buffer()
+                            ? std::optional(FromProto(result.new_buffer()))
+                            : std::nullopt,
+          .counter_value = result.counter_value()};
 }
 
 void ToProto(const TopologyInfo& topology, v1::GetTopologyResponse* out) {
@@ -178,6 +186,7 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
   out->set_host_bytes(info.host_bytes);
   out->set_host_budget_bytes(info.host_budget_bytes);
   out->set_staging_bytes(info.staging_bytes);
+  out->set_mapping_count(info.mapping_count);
   v1::Limits* limits = out->mutable_limits();
   limits->set_max_write_bytes(info.limits.max_write_bytes);
   limits->set_max_read_bytes(info.limits.max_read_bytes);
@@ -189,6 +198,9 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
   limits->set_max_pending_operations(info.limits.max_pending_operations);
   limits->set_max_page_size(info.limits.max_page_size);
   limits->set_remembered_requests(info.limits.remembered_requests);
+  limits->set_max_mappings(info.limits.max_mappings);
+  limits->set_max_counters(info.limits.max_counters);
+  limits->set_max_waits(info.limits.max_waits);
 }
 
 ServerInfo FromProto(const v1::ServerInfo& info) {
@@ -212,7 +224,11 @@ ServerInfo FromProto(const v1::ServerInfo& info) {
                      .max_leases = limits.max_leases(),
                      .max_pending_operations = limits.max_pending_operations(),
                      .max_page_size = limits.max_page_size(),
-                     .remembered_requests = limits.remembered_requests()}};
+                     .remembered_requests = limits.remembered_requests(),
+                     .max_mappings = limits.max_mappings(),
+                     .max_counters = limits.max_counters(),
+                     .max_waits = limits.max_waits()},
+          .mapping_count = info.mapping_count()};
 }
 
 void ToProto(const absl::Status& error, v1::Error* out) {

@@ -1,31 +1,47 @@
 #!/usr/bin/env python3
 """Times peercopy beside its alternatives on a GPU, and prints the ratios.
 
-Run it as tests/compare.py in the folder that `./dev package --tests` makes.
+Run it as tests/compare.py in the folder that `./dev package --tests` makes. An alternative that is
+not installed (ucx_perftest, PyTorch, safetensors, PyArrow) is reported as such.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+
+NOT_INSTALLED = 77
 
 Timer = Callable[[], float]
 
 
 @dataclass
 class Case:
+    """Timers give the seconds that `size` bytes take, or one copy where the unit is a rate."""
+
+    unit: str
     size: int
     ours: Timer
     others: dict[str, Timer]
+
+    def figure(self, seconds: float) -> str:
+        if self.unit == "copies/s":
+            return f"{1 / seconds:,.0f} copies/s"
+        value = seconds * 1e6 if self.unit == "us" else self.size / seconds / 1e9
+        return f"{value:,.1f} {self.unit}"
 
 
 def output(*command: object) -> str:
@@ -46,51 +62,86 @@ def serving(socket: Path, *command: object) -> Iterator[str]:
 
 
 def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
-    def bench(name: str, size: int, *flags: str) -> Timer:
+    def bench(name: str, size: int) -> Timer:
         def seconds() -> float:
-            command = [HERE / "../bin/peercopy", "--endpoint", daemon, "--json", "bench"]
-            result = json.loads(output(*command, f"{name}-{size}", *flags))["results"][0]
+            command = HERE / "../bin/peercopy", "--json", "bench", f"{name}-{size}"
+            result = json.loads(output(*command))["results"][0]
             value = float(result["value"])
-            return value / 1e6 if result["unit"] == "us" else size / value / 1e9
+            return {"us": value / 1e6, "GB/s": size / value / 1e9, "copies/s": 1 / value}[
+                result["unit"]
+            ]
 
         return seconds
 
     def baseline(name: str, size: int, endpoint: str = daemon) -> Timer:
         return lambda: float(output(HERE / "baselines", name, size, endpoint))
 
-    def staged(size: int) -> Case:
-        others = {
-            "whole download, then whole upload": baseline("sequential", size),
-            "driver, pipelined in process": baseline("pipelined", size),
-        }
-        return Case(size, bench("staged", size), others)
+    def script(name: str, size: int) -> Timer:
+        return lambda: float(output(sys.executable, HERE / "alternatives.py", name, size))
 
+    def case(
+        name: str, size: int, others: dict[str, Callable[[int], Timer]], unit: str = "GB/s"
+    ) -> Case:
+        return Case(
+            unit, size, bench(name, size), {label: make(size) for label, make in others.items()}
+        )
+
+    in_process = {"driver, in process": partial(baseline, "direct")}
+    staging = {
+        "whole download, then whole upload": partial(baseline, "sequential"),
+        "driver, pipelined in process": partial(baseline, "pipelined"),
+    }
+    small = 4 * KIB
     return {
-        "staged-1GiB": staged(GIB),
-        "staged-16MiB": staged(16 * MIB),
-        "direct-1GiB": Case(
-            GIB, bench("direct", GIB), {"driver, in process": baseline("direct", GIB)}
+        "staged-1GiB": case(
+            "staged", GIB, {**staging, "PyTorch `.cpu().cuda()`": partial(script, "torch-staged")}
+        ),
+        "staged-16MiB": case("staged", 16 * MIB, staging),
+        "direct-1GiB": case(
+            "direct", GIB, {**in_process, "UCX `cuda_ipc`": partial(script, "ucx-get")}
         ),
         "grpc-4KiB": Case(
-            4 * KIB,
-            baseline("stock-copy", 4 * KIB),
+            "us",
+            small,
+            baseline("stock-copy", small),
             {"empty call to a default server": baseline("empty-call", 0, empty_server)},
         ),
+        "ring-4KiB": case(
+            "ring", small, {"UCX get": partial(script, "ucx-get"), **in_process}, "us"
+        ),
+        "python-4KiB": Case(
+            "us", small, script("python-copy", small), {"the same from C++": bench("ring", small)}
+        ),
+        "file-to-gpu": case(
+            "file-to-gpu", 4 * GIB, {"safetensors `load_file`": partial(script, "safetensors")}
+        ),
+        "map-16GiB": case("map", 16 * GIB, {}, "us"),
     }
 
 
-def figure(size: int, seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} us" if size <= MIB else f"{size / seconds / 1e9:.1f} GB/s"
-
-
 def report(name: str, case: Case, rounds: int) -> None:
+    timers = {"peercopy": case.ours, **case.others}
+    runs: dict[str, list[float]] = {label: [] for label in timers}
     # Taking turns spreads the machine's drift over all of them.
-    timers = [case.ours, *case.others.values()]
-    runs = [[timer() for timer in timers] for _ in range(rounds)]
-    ours, *others = (statistics.median(column) for column in zip(*runs, strict=True))
-    for other, seconds in zip(case.others, others, strict=True):
-        cells = [name, figure(case.size, ours), other, figure(case.size, seconds)]
-        print(f"| {' | '.join(cells)} | {seconds / ours:.2f} |", flush=True)
+    for _ in range(rounds):
+        for label, timer in timers.items():
+            try:
+                runs[label].append(timer())
+            except subprocess.CalledProcessError as error:
+                if error.returncode != NOT_INSTALLED:
+                    raise
+    medians = {label: statistics.median(times) for label, times in runs.items() if times}
+    ours = medians.get("peercopy")
+    for other in case.others or [""]:
+        theirs = medians.get(other)
+        cells = [
+            f"`{name}`",
+            case.figure(ours) if ours else "not installed",
+            other,
+            case.figure(theirs) if theirs else other and "not installed",
+            f"{theirs / ours:.2f}" if ours and theirs else "",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -100,6 +151,10 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         ours, empty = Path(folder, "daemon"), Path(folder, "empty")
+        with zipfile.ZipFile(next(HERE.parent.parent.glob("peercopy-*.whl"))) as wheel:
+            wheel.extractall(folder)
+        os.environ["PYTHONPATH"] = os.pathsep.join([folder, os.environ.get("PYTHONPATH", "")])
+        os.environ["PEERCOPY_ENDPOINT"] = f"unix:{ours}"
         with (
             serving(
                 ours, HERE / "../bin/peercopyd", "--platform", "cuda", "--socket", ours

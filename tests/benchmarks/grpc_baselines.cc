@@ -48,7 +48,7 @@ double StockCopyCall(const std::string& endpoint, uint64_t size) {
   const Lease lease = client.OpenLease().value();
   const RandomBytes bytes(size);
   const BufferInfo source =
-      client.Put({.lease_id = lease.id()}, bytes.span()).value();
+      client.Put({.lease_id = lease.id()}, bytes.span()).value().buffer;
   const BufferInfo destination =
       client.Allocate({.lease_id = lease.id()}, size).value();
   v1::CopyRequest request;

@@ -10,8 +10,10 @@ namespace {
 
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 
-class ClientTest : public Served {
+// Each runs with shared memory and without.
+class ClientTest : public Served, public testing::WithParamInterface<bool> {
  protected:
+  ClientTest() : Served(GetParam()) {}
   // The health service's answer as it is on the wire: field 1 and its value.
   std::string Health() const {
     grpc::GenericStub stub(grpc::CreateChannel(
@@ -31,18 +33,23 @@ class ClientTest : public Served {
   const CopySpec a_to_b{.source = "a", .destination = "b"};
 };
 
-TEST_F(ClientTest, AnySizeRoundTrips) {
+TEST_P(ClientTest, AnySizeRoundTrips) {
   for (const uint64_t size :
        {uint64_t{0}, uint64_t{1}, kMiB, kMiB + 1, 37 * kMiB + 11}) {
     const std::string bytes = RandomBytes(size, size);
-    Put("a", bytes);
-    EXPECT_TRUE(SameBytes(Get("a"), bytes));
+    const Moved moved = Connect().Put({"a"}, bytes).value().moved;
+    EXPECT_EQ(moved.bytes, size);
+    EXPECT_EQ(moved.transport == Transport::kSharedMemory, shared_memory);
+    EXPECT_EQ(moved.reason.empty(), shared_memory);
+    std::string back(size, '?');
+    ASSERT_OK(Connect().Read("a", 0, absl::MakeSpan(back)));
+    EXPECT_TRUE(SameBytes(back, bytes));
   }
   ASSERT_OK(client.Free("a"));
-  EXPECT_EQ(rig->UsedBytes(), baseline);
+  EXPECT_TRUE(Eventually([&] { return rig->UsedBytes() == baseline; }));
 }
 
-TEST_F(ClientTest, WritesAndReadsAtOffsets) {
+TEST_P(ClientTest, WritesAndReadsAtOffsets) {
   std::string expected = RandomBytes(20 * kMiB);
   Put("a", expected);
   for (const uint64_t size : {uint64_t{5}, 17 * kMiB + 1}) {
@@ -58,7 +65,7 @@ TEST_F(ClientTest, WritesAndReadsAtOffsets) {
   EXPECT_TRUE(SameBytes(Get("a"), expected));
 }
 
-TEST_F(ClientTest, AReadSurvivesAReplacementButNotAWrite) {
+TEST_P(ClientTest, AReadSurvivesAReplacementButNotAWrite) {
   const std::string bytes = RandomBytes(128 * kMiB);
   std::string back(bytes.size(), '?');
   const auto read_while = [&](auto disturb) {
@@ -75,20 +82,20 @@ TEST_F(ClientTest, AReadSurvivesAReplacementButNotAWrite) {
               Fails(Reason::kChangedDuringRead, "again"));
 }
 
-TEST_F(ClientTest, AStoppedPutLeavesTheOldBuffer) {
+TEST_P(ClientTest, AStoppedPutLeavesTheOldBuffer) {
   Put("a", "old");
-  const uint64_t used = rig->UsedBytes();
   std::stop_source stop;
   const CallOptions options{
       .stop = stop.get_token(),
       .progress = [&](uint64_t, uint64_t) { stop.request_stop(); }};
   EXPECT_TRUE(absl::IsCancelled(
-      client.Put({"a"}, RandomBytes(64 * kMiB), options).status()));
+      client.Put({"a", 0, "sim1"}, RandomBytes(64 * kMiB), options).status()));
   EXPECT_EQ(Get("a"), "old");
-  EXPECT_EQ(rig->UsedBytes(), used);
+  EXPECT_EQ(client.GetTopology().value().devices[1].allocated_bytes,
+            Lanes::kScratchBytes);
 }
 
-TEST_F(ClientTest, AStopOrADeadlineCancelsACopy) {
+TEST_P(ClientTest, AStopOrADeadlineCancelsACopy) {
   Put("a", "new");
   Put("b", "old");
   rig->sim().Pause(true);
@@ -106,12 +113,12 @@ TEST_F(ClientTest, AStopOrADeadlineCancelsACopy) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       blocker.Wait(CallOptions::Timeout(10ms)).status()));
   rig->sim().Pause(false);
-  EXPECT_EQ(blocker.Wait().value().destination.name, "c");
+  EXPECT_EQ(blocker.Wait().value().new_buffer->name, "c");
   EXPECT_OK(blocker.Cancel());
   EXPECT_EQ(Get("b"), "old");
 }
 
-TEST_F(ClientTest, ARetryJoinsTheFirstRun) {
+TEST_P(ClientTest, ARetryJoinsTheFirstRun) {
   Put("a", "abcd");
   const CopySpec shift{"a", 0, 3, "a", 1};
   rig->sim().Pause(true);
@@ -126,20 +133,23 @@ TEST_F(ClientTest, ARetryJoinsTheFirstRun) {
   EXPECT_EQ(Get("a"), "aabc");
 }
 
-TEST_F(ClientTest, ALeaseTakesItsUnpublishedBuffersWithIt) {
+TEST_P(ClientTest, ALeaseTakesItsUnpublishedBuffersWithIt) {
   {
     const Lease lease = client.OpenLease().value();
     ASSERT_OK(client.Allocate({.lease_id = lease.id()}, 8 * kMiB));
     ASSERT_OK(client.Publish(
-        client.Put({.lease_id = lease.id()}, std::string_view("kept")).value(),
+        client.Put({.lease_id = lease.id()}, std::string_view("kept"))
+            .value()
+            .buffer,
         "a"));
   }
-  EXPECT_TRUE(
-      Eventually([&] { return client.ListBuffers().value().size() == 1; }));
+  EXPECT_TRUE(Eventually([&] {
+    return client.GetTopology().value().devices[0].allocated_bytes < 8 * kMiB;
+  }));
   EXPECT_EQ(Get("a"), "kept");
 }
 
-TEST_F(ClientTest, ListsMoreThanOnePage) {
+TEST_P(ClientTest, ListsMoreThanOnePage) {
   for (int i = 0; i < 5000; ++i) {
     ASSERT_OK(rig->Allocate({absl::StrCat(i), 0, rig->kernel(i)}, 0));
   }
@@ -147,7 +157,7 @@ TEST_F(ClientTest, ListsMoreThanOnePage) {
   EXPECT_EQ(client.ListBuffers("sim1").value().size(), 2500U);
 }
 
-TEST_F(ClientTest, AFatalErrorShowsInHealth) {
+TEST_P(ClientTest, AFatalErrorShowsInHealth) {
   Put("a", "new");
   Put("b", "old");
   EXPECT_EQ(Health(), "\x08\x01");
@@ -159,12 +169,47 @@ TEST_F(ClientTest, AFatalErrorShowsInHealth) {
               testing::HasSubstr("illegal address"));
 }
 
-TEST_F(ClientTest, AMissingDaemonIsUnreachable) {
+TEST_P(ClientTest, WaitsForCountersAndGenerations) {
+  Put("a", "new");
+  Put("b", "old");
+  const auto wait = [&] { return Connect().WaitForCounter("ready", 2); };
+  auto waiter = std::async(std::launch::async, wait);
+  EXPECT_EQ(client.RaiseCounter("ready").value(), 1U);
+  EXPECT_EQ(waiter.wait_for(50ms), std::future_status::timeout);
+  EXPECT_EQ(
+      client.Copy({.source = "a", .destination = "b", .raise_counter = "ready"})
+          .value()
+          .counter_value,
+      2U);
+  EXPECT_EQ(waiter.get().value(), 2U);
+  EXPECT_TRUE(absl::IsDeadlineExceeded(
+      client.WaitForCounter("ready", {}, CallOptions::Timeout(20ms)).status()));
+  EXPECT_TRUE(Pending(0));
+
+  waiter = std::async(std::launch::async,
+                      [&] { return client.WaitForGeneration("a"); });
+  EXPECT_TRUE(Pending(1));
+  EXPECT_EQ(waiter.wait_for(0ms), std::future_status::timeout);
+  const uint64_t generation = Put("a", "newer").generation;
+  EXPECT_EQ(waiter.get().value(), generation);
+
+  EXPECT_EQ(client.ListCounters().value().at(0).value, 2U);
+  EXPECT_OK(client.RemoveCounter("ready"));
+  EXPECT_THAT(client.RemoveCounter("ready"),
+              Fails(Reason::kCounterNotFound, "ready"));
+}
+
+TEST_P(ClientTest, AMissingDaemonIsUnreachable) {
   const Lease lease = client.OpenLease().value();
   server.reset();
   EXPECT_THAT(client.GetServerInfo(), Fails(Reason::kUnreachable, path));
+  EXPECT_THAT(client.Copy(a_to_b), Fails(Reason::kUnreachable, path));
   EXPECT_THAT(Client::Connect({path}), Fails(Reason::kUnreachable, path));
 }
+
+INSTANTIATE_TEST_SUITE_P(, ClientTest, testing::Bool(), [](const auto& info) {
+  return info.param ? "SharedMemory" : "Grpc";
+});
 
 }  // namespace
 }  // namespace peercopy::test

@@ -25,11 +25,12 @@ bool Eventually(Condition condition) {
 // A client of a server in this process, on simulated devices.
 class Served : public testing::Test {
  protected:
+  explicit Served(bool shared_memory = true) : shared_memory(shared_memory) {}
   ~Served() override { rig->sim().Pause(false); }
 
   BufferInfo Put(const char* name, std::string_view bytes,
                  const char* kernel = "") {
-    return client.Put({name, 0, kernel}, bytes).value();
+    return client.Put({name, 0, kernel}, bytes).value().buffer;
   }
   std::string Get(const BufferRef& buffer) {
     std::string bytes(client.GetBuffer(buffer).value().size, '?');
@@ -41,6 +42,13 @@ class Served : public testing::Test {
         [&] { return rig->engine().pending_operations() == count; });
   }
 
+  Client Connect() const {
+    return Client::Connect(
+               {.endpoint = path, .threads = 4, .shared_memory = shared_memory})
+        .value();
+  }
+
+  const bool shared_memory;
   const std::unique_ptr<Rig> rig = Rig::Create({.sim = SimOptions{}}).value();
   const uint64_t baseline = rig->UsedBytes();
   const std::string path =
@@ -48,8 +56,7 @@ class Served : public testing::Test {
   const std::unique_ptr<SocketClaim> socket = SocketClaim::Take(path).value();
   std::unique_ptr<Server> server =
       Server::Start(rig->engine(), *socket, {}).value();
-  const Client client =
-      Client::Connect({.endpoint = path, .streams = 4}).value();
+  const Client client = Connect();
 };
 
 }  // namespace peercopy::test

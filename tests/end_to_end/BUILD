@@ -5,11 +5,10 @@
     data = [
         source,
         "conftest.py",
-        "//client/cli:peercopy",
         "//proto:api_python",
-        "//server:peercopyd",
         "//tests/sim:libcuda.so.1",
         "//tools:demo.sh",
+        "//tools:shipped",
         "@conda//:bin/grpcurl",
         "@conda//:bin/python",
     ],

@@ -12,7 +12,7 @@ import pytest
 from conftest import COMMAND, DAEMON, MIB, eventually
 
 DATA = random.Random(1).randbytes(9 * MIB + 17)
-FAILED, USAGE, NOT_FOUND, UNREACHABLE = 1, 2, 3, 4
+FAILED, USAGE, NOT_FOUND, UNREACHABLE, TIMED_OUT = 1, 2, 3, 4, 5
 
 
 def test_a_file_survives_every_route(daemon, folder):
@@ -119,6 +119,7 @@ def test_kernels(daemon):
 def test_bad_input_is_named_and_changes_nothing(daemon, folder):
     daemon.put("a", b"0123456789")
     daemon.run("alloc", "pinned", 10, "--host")
+    eventually(lambda: daemon.usage()[1] == 0)
     before = daemon.usage()
     for code, cause, *arguments in [
         (USAGE, "subcommand", "frobnicate"),
@@ -129,6 +130,10 @@ def test_bad_input_is_named_and_changes_nothing(daemon, folder):
         (USAGE, "UTF-8", "sum", os.fsdecode(b"\xff")),
         (USAGE, "excludes", "cp", "a", "a", "--size", "1", "--on", "cpu1"),
         (USAGE, "not a case", "bench", "staged-1MiB", "warp-speed"),
+        (USAGE, "not a route", "cp", "a", "a", "--route", "scenic"),
+        (USAGE, "whole number", "wait", "a", "1.5"),
+        (NOT_FOUND, "no counter", "counter", "rm", "x"),
+        (TIMED_OUT, "deadline", "wait", "a", "--timeout", "0.05"),
         (USAGE, "unix:PATH", "--endpoint", "localhost:1", "ls"),
         (NOT_FOUND, 'no buffer named "x"', "cp", "a", "x", "--in-place"),
         (NOT_FOUND, "no buffer with id 7", "sum", "@7"),
@@ -187,6 +192,30 @@ def test_long_work_shows_progress_on_a_terminal(daemon):
     assert b"GB/s" in os.read(terminal, 4096)
 
 
+def test_waiting_for_counters_and_names(daemon):
+    daemon.put("a", b"bytes")
+    with daemon.spawn("wait", "--counter", "ready", 2, stdout=subprocess.PIPE) as waiter:
+        assert daemon.run("counter", "raise", "ready").stdout == b"1\n"
+        assert daemon.json("cp", "a", "b", "--raise", "ready")["counter"] == 2
+        assert waiter.stdout.read() == b"2\n"
+    assert daemon.json("counter", "ls") == {"counters": [{"name": "ready", "value": 2}]}
+    with daemon.spawn("wait", "a", stdout=subprocess.PIPE) as waiter:
+        eventually(lambda: daemon.usage()[2] == 1)
+        daemon.put("a", b"newer")
+        assert waiter.stdout.read() == b"2\n"
+
+
+def test_the_result_says_how_the_data_went(daemon, folder):
+    (folder / "in").write_bytes(DATA)
+    assert daemon.json("put", folder / "in", "a")["transport"] == "shared-memory"
+    assert daemon.json("--no-shared-memory", "put", folder / "in", "a")["transport"] == "grpc"
+    # As when only the one socket is mounted into a container.
+    daemon.socket.with_name("peercopy.sock.local").unlink()
+    result = daemon.json("get", "a", folder / "out")
+    assert result["transport"] == "grpc" and "No such file" in result["reason"]
+    assert (folder / "out").read_bytes() == DATA
+
+
 def test_topo_is_a_matrix_with_a_legend(start):
     daemon = start("--platform", "host", "--devices", "0,1,2", "--no-peer-link", "2,0")
     text = daemon.run("topo").stdout.decode()
@@ -200,7 +229,8 @@ def test_topo_is_a_matrix_with_a_legend(start):
 
 def test_bench_runs_every_kind_of_case(daemon):
     kinds = ["staged", "direct", "upload", "download", "grpc-write", "grpc-read", "file-to-gpu"]
-    cases = {f"{kind}-2MiB": "GB/s" for kind in kinds} | {"grpc-4KiB": "us"}
+    cases = {f"{kind}-2MiB": "GB/s" for kind in [*kinds, "write", "read"]}
+    cases |= {"grpc-4KiB": "us", "ring-4KiB": "us", "map-8MiB": "us"}
     results = daemon.json("bench", *cases)["results"]
     assert {result["case"]: result["unit"] for result in results if result["value"] > 0} == cases
     eventually(lambda: daemon.usage()[0] == 0)

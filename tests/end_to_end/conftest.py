@@ -1,7 +1,9 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -42,6 +44,13 @@ class Daemon:
         assert code is None or done.returncode == code, done.stderr
         return done
 
+    def python(self, script, env=None, **options):
+        """Starts a Python client, in which `client` is connected."""
+        preamble = "import peercopy\nclient = peercopy.Client()\n"
+        env = {**self.env, "PYTHONPATH": os.environ["PYTHONPATH"], **(env or {})}
+        command = [sys.executable, "-uc", preamble + textwrap.dedent(script)]
+        return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options)
+
     def json(self, *arguments):
         return json.loads(self.run("--json", *arguments).stdout)
 
@@ -56,7 +65,8 @@ class Daemon:
 
     def usage(self):
         status = self.json("status")
-        return [status[key] for key in ("buffers", "leases", "pending_operations", "host_bytes")]
+        keys = "buffers", "leases", "pending_operations", "host_bytes", "mappings"
+        return [status[key] for key in keys] + [d["allocated_bytes"] for d in status["devices"]]
 
     def proc(self, name):
         return Path(f"/proc/{self.process.pid}/{name}")

@@ -3,5 +3,6 @@
 set -euo pipefail
 python=$(readlink -f external/conda/bin/python)
 PATH="$(dirname "$python"):$PATH"
-export PYTHONPATH=proto PYTHONDONTWRITEBYTECODE=1
-exec "$python" -m pytest -q -p no:cacheprovider --junitxml="$XML_OUTPUT_FILE" "$@"
+export PEERCOPY_ENV=${python%/bin/*}
+export PYTHONPATH=client/python:proto PYTHONDONTWRITEBYTECODE=1
+exec "$python" -m pytest -q --tb=short -p no:cacheprovider --junitxml="$XML_OUTPUT_FILE" "$@"

@@ -63,7 +63,7 @@ TEST_P(Conformance, CopiesBetweenEveryPairByEveryRoute) {
         ASSERT_OK(result);
         EXPECT_EQ(result->route, demand == kStaged ? Route::kStaged : fastest);
         EXPECT_NE(result->reason, "");
-        EXPECT_EQ(result->destination.kernel, to.kernel);
+        EXPECT_EQ(result->new_buffer->kernel, to.kernel);
         EXPECT_TRUE(SameBytes(rig->Get("copy"), bytes));
       }
     }
@@ -91,6 +91,23 @@ TEST_P(Conformance, ARangeChangesNothingAroundIt) {
       ASSERT_OK(rig->Free("a"));
       ASSERT_OK(rig->Free("b"));
     }
+  }
+}
+
+TEST_P(Conformance, SmallCopiesAtEveryAlignment) {
+  const std::string source = RandomBytes(40 * kKiB, 1);
+  std::string expected = RandomBytes(40 * kKiB, 2);
+  rig->Put({"a"}, source);
+  rig->Put({"b"}, expected);
+  constexpr uint64_t kLengths[] = {1, 15, 16, 17, 33, 4095, 4096, 4097, 33'000};
+  for (uint64_t skews = 0; skews < 256; ++skews) {
+    const uint64_t from = skews % 16;
+    const uint64_t to = skews / 16;
+    const uint64_t size = kLengths[skews % std::size(kLengths)];
+    ASSERT_OK(rig->Copy({"a", from, size, "b", to}));
+    ASSERT_TRUE(SameBytes(rig->Get("b"),
+                          expected.replace(to, size, source, from, size)))
+        << skews;
   }
 }
 

@@ -248,7 +248,7 @@ class Scenario {
                             AnyPlace(),
                             AnyDemand()}),
            {{from, range}}, [=, this](const CopyResult& result) {
-             model_[result.destination.id] = Slice(from, range);
+             model_[result.new_buffer->id] = Slice(from, range);
            });
   }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The GPU tests, for the package: run it as tests/run.sh there. It needs only the NVIDIA driver, and
-# uses compute-sanitizer if that is on the PATH.
+# uses compute-sanitizer, and PyTorch with pytest, where they are installed.
 # usage: run.sh [STEP...]
 set -uo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")" || exit
@@ -16,6 +16,12 @@ sanitizer() {
   # Running out of memory on purpose would be reported as an error.
   compute-sanitizer --error-exitcode 1 --leak-check full \
     ./conformance_test --gtest_filter='*Gpu*:-*OutOfMemory*' --gtest_brief=1
+}
+
+pytorch() {
+  python3 -c 'import pytest, torch' 2>/dev/null || return "$skip"
+  python3 -m zipfile --extract ../../peercopy-*.whl "$folder/site"
+  PYTHONPATH=$folder/site PEERCOPY_TEST_PID=$daemon python3 -m pytest -qs --tb=short torch_test.py
 }
 
 round_trip() {
@@ -38,7 +44,7 @@ round_trip() {
 }
 
 steps=("$@")
-((${#steps[@]} > 0)) || steps=(conformance large round_trip sanitizer)
+((${#steps[@]} > 0)) || steps=(conformance large round_trip pytorch sanitizer)
 if ! ldconfig -p | grep -q libcuda.so.1 && [[ ! -e /dev/nvidiactl ]]; then
   echo "0 passed, 0 failed, ${#steps[@]} skipped"
   exit

@@ -26,6 +26,7 @@ cc_library(
 cc_binary(
     name = "libcuda.so.1",
     srcs = ["fake_driver.cc"],
+    linkopts = ["-Wl,-soname,libcuda.so.1"],
     linkshared = True,
     deps = ["@conda//:cuda"],
 )

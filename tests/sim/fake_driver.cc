@@ -3,18 +3,23 @@
 // documentation: work runs only when it is waited for, and a misuse is an
 // error.
 //
-// FAKE_CUDA picks a fault: broken, no-vmm, missing-symbol or gpu0-forbidden.
+// FAKE_CUDA picks a fault: broken, no-vmm, missing-symbol, gpu0-forbidden or
+// one-gpu. Tests play a client's device work with the functions at the end.
 
 #include <cuda.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <map>
 #include <mutex>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,6 +29,8 @@ struct CUctx_st {
 struct CUstream_st {
   CUcontext context;
   std::vector<std::function<void()>> work;
+  // While set, its work cannot finish.
+  std::atomic<bool> held = false;
 };
 struct CUevent_st {
   CUcontext context;
@@ -41,11 +48,20 @@ constexpr unsigned kEveryDevice = ~0U;
 struct Mapping {
   size_t size;
   unsigned devices;
+  // Of memory from cuMemAlloc.
+  int fd = -1;
+};
+
+struct IpcHandle {
+  pid_t owner;
+  int fd;
+  size_t size;
 };
 
 std::mutex mutex;
 std::map<CUdeviceptr, Mapping> mappings;
 CUctx_st primary[kDevices] = {{0}, {1}};
+CUstream_st default_streams[kDevices] = {{&primary[0]}, {&primary[1]}};
 thread_local std::vector<CUcontext> current;
 
 bool Mode(std::string_view mode) {
@@ -70,9 +86,10 @@ CUresult Destroy(T* object) {
   return CUDA_SUCCESS;
 }
 
-CUresult Track(CUdeviceptr address, size_t size, unsigned devices) {
+CUresult Track(CUdeviceptr address, size_t size, unsigned devices,
+               int fd = -1) {
   const std::lock_guard lock(mutex);
-  mappings[address] = {size, devices};
+  mappings[address] = {size, devices, fd};
   return CUDA_SUCCESS;
 }
 
@@ -81,13 +98,40 @@ CUresult Forget(CUdeviceptr address) {
   return mappings.erase(address) == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-bool Reaches(CUstream stream, CUdeviceptr address, size_t size) {
+// The mapping that holds `address` and where it starts, or an empty one.
+std::pair<CUdeviceptr, Mapping> Around(CUdeviceptr address) {
   const std::lock_guard lock(mutex);
   auto found = mappings.upper_bound(address);
-  if (found == mappings.begin()) return false;
-  const auto& [start, mapping] = *--found;
+  if (found == mappings.begin()) return {};
+  --found;
+  if (address - found->first >= found->second.size) return {};
+  return *found;
+}
+
+bool Reaches(CUstream stream, CUdeviceptr address, size_t size) {
+  const auto [start, mapping] = Around(address);
   return address + size <= start + mapping.size &&
          (mapping.devices >> stream->context->device & 1) != 0;
+}
+
+CUresult MapLegacy(CUdeviceptr* address, int fd, size_t size) {
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  if (data == MAP_FAILED || current.empty()) return CUDA_ERROR_INVALID_VALUE;
+  *address = reinterpret_cast<CUdeviceptr>(data);
+  return Track(*address, size, 1 << current.back()->device, fd);
+}
+
+CUresult UnmapLegacy(CUdeviceptr address) {
+  const Mapping mapping = Around(address).second;
+  munmap(Pointer(address), mapping.size);
+  close(mapping.fd);
+  return Forget(address);
+}
+
+CUstream Resolve(CUstream stream) {
+  return stream != nullptr && stream != CU_STREAM_LEGACY
+             ? stream
+             : &default_streams[current.back()->device];
 }
 
 CUresult Queue(CUstream stream, bool valid, std::function<void()> work) {
@@ -98,6 +142,7 @@ CUresult Queue(CUstream stream, bool valid, std::function<void()> work) {
 }
 
 CUresult Synchronize(CUstream stream) {
+  if (stream->held) return CUDA_ERROR_NOT_READY;
   for (const auto& work : stream->work) work();
   stream->work.clear();
   return CUDA_SUCCESS;
@@ -123,8 +168,9 @@ const std::map<std::string_view, void*> kFunctions = {
     FAKE(
         cuDeviceGet,
         (CUdevice * device, int ordinal) {
-          return ordinal >= 0 && ordinal < kDevices ? Give(device, ordinal)
-                                                    : CUDA_ERROR_INVALID_DEVICE;
+          return ordinal >= 0 && ordinal < (Mode("one-gpu") ? 1 : kDevices)
+                     ? Give(device, ordinal)
+                     : CUDA_ERROR_INVALID_DEVICE;
         }),
     FAKE(
         cuDeviceGetName,
@@ -149,7 +195,12 @@ const std::map<std::string_view, void*> kFunctions = {
         (size_t* bytes, CUdevice) { return Give(bytes, kDeviceBytes); }),
     FAKE(
         cuDeviceGetAttribute,
-        (int* value, CUdevice_attribute, CUdevice device) {
+        (int* value, CUdevice_attribute attribute, CUdevice device) {
+          // So the daemon does without device functions.
+          if (attribute ==
+              CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) {
+            return Give(value, 0);
+          }
           return Give(value, !(Mode("no-vmm") && device == 1));
         }),
     FAKE(
@@ -190,6 +241,65 @@ const std::map<std::string_view, void*> kFunctions = {
                                  : Give(device, current.back()->device);
         }),
 
+    FAKE(
+        cuCtxGetCurrent,
+        (CUcontext * context) {
+          return Give(context, current.empty() ? nullptr : current.back());
+        }),
+    FAKE(
+        cuCtxSynchronize, () { return CUDA_SUCCESS; }),
+    FAKE(
+        cuMemExportToShareableHandle,
+        (int* fd, Handle handle, int, unsigned long long) {
+          return Give(fd, dup(handle));
+        }),
+    FAKE(
+        cuMemImportFromShareableHandle,
+        (Handle * handle, intptr_t fd, int) { return Give(handle, dup(fd)); }),
+    FAKE(
+        cuPointerGetAttribute,
+        (int* value, CUpointer_attribute attribute, CUdeviceptr address) {
+          const Mapping mapping = Around(address).second;
+          if (mapping.size == 0) return CUDA_ERROR_INVALID_VALUE;
+          return Give(value, attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+                                 ? CU_MEMORYTYPE_DEVICE
+                                 : std::countr_zero(mapping.devices));
+        }),
+    FAKE(
+        cuMemGetAddressRange,
+        (CUdeviceptr * base, size_t* size, CUdeviceptr address) {
+          if (base != nullptr) *base = Around(address).first;
+          return size == nullptr ? CUDA_SUCCESS
+                                 : Give(size, Around(address).second.size);
+        }),
+    FAKE(
+        cuIpcGetMemHandle,
+        (IpcHandle * handle, CUdeviceptr address) {
+          const Mapping mapping = Around(address).second;
+          return mapping.fd < 0 ? CUDA_ERROR_INVALID_VALUE
+                                : Give(handle, IpcHandle{getpid(), mapping.fd,
+                                                         mapping.size});
+        }),
+    FAKE(
+        cuIpcOpenMemHandle,
+        (CUdeviceptr * address, CUipcMemHandle opaque, unsigned) {
+          IpcHandle handle;
+          std::memcpy(&handle, &opaque, sizeof handle);
+          const std::string path = "/proc/" + std::to_string(handle.owner) +
+                                   "/fd/" + std::to_string(handle.fd);
+          return MapLegacy(address, open(path.c_str(), O_RDWR), handle.size);
+        }),
+    FAKE(
+        cuIpcCloseMemHandle,
+        (CUdeviceptr address) { return UnmapLegacy(address); }),
+    FAKE(
+        cuStreamGetCtx,
+        (CUstream stream, CUcontext* context) {
+          return Give(context, stream->context);
+        }),
+    FAKE(
+        cuStreamQuery,
+        (CUstream stream) { return Synchronize(Resolve(stream)); }),
     FAKE(
         cuMemGetAllocationGranularity,
         (size_t* granule, const CUmemAllocationProp*, int) {
@@ -299,6 +409,7 @@ const std::map<std::string_view, void*> kFunctions = {
     FAKE(
         cuEventRecord,
         (CUevent event, CUstream stream) {
+          stream = Resolve(stream);
           if (event->context != stream->context) {
             return CUDA_ERROR_INVALID_HANDLE;
           }
@@ -329,4 +440,21 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** function, int version,
   return Give(function, found == kFunctions.end()
                             ? reinterpret_cast<void*>(kUnsupported)
                             : found->second);
+}
+
+// Memory of GPU 0, as from cudaMalloc.
+extern "C" CUdeviceptr FakeMalloc(size_t size) {
+  const int fd = memfd_create("fake", MFD_CLOEXEC);
+  CUdeviceptr address = 0;
+  current.push_back(&primary[0]);
+  if (ftruncate(fd, size) == 0) MapLegacy(&address, fd, size);
+  current.pop_back();
+  return address;
+}
+
+extern "C" CUstream FakeNewStream() { return new CUstream_st{&primary[0]}; }
+
+// Makes a stream busy or lets it finish. Null is GPU 0's default stream.
+extern "C" void FakeHold(CUstream stream, bool held) {
+  (stream != nullptr ? stream : default_streams)->held = held;
 }

@@ -96,6 +96,7 @@ class SimMemory final : public Memory {
 
   Address address() const override { return inner_->address(); }
   bool zeroed() const override { return false; }
+  absl::StatusOr<UniqueFd> Export() const override { return inner_->Export(); }
 
   absl::Status GrantAccess(const Device& peer) override {
     MutexLock lock(state_.mutex);
@@ -132,24 +133,36 @@ class SimStream final : public Stream {
   absl::Status Copy(Address destination, Address source,
                     uint64_t size) override {
     MutexLock lock(state_.mutex);
-    if (destination < source + size && source < destination + size) {
-      return state_.Violation("a copy overlaps itself");
-    }
-    Work work;
-    ASSIGN_OR_RETURN(work.to, state_.Reach(device_, destination, size));
-    ASSIGN_OR_RETURN(work.from, state_.Reach(device_, source, size));
-    SimLink link = SimLink::kWorks;
-    if (work.to->owner != kHost && work.to->owner != device_) {
-      link = state_.options.link(device_, work.to->owner);
-      ++state_.peer_copies;
-    }
-    work.hangs = link == SimLink::kHangs;
+    ASSIGN_OR_RETURN(Work work, Describe({destination, source, size}));
     // The subtlest fault: one byte never arrives.
-    const uint64_t sent = link == SimLink::kCorrupts ? size - 1 : size;
+    const uint64_t sent = work.link == SimLink::kCorrupts ? size - 1 : size;
     work.start = [=](Stream& stream) {
       return stream.Copy(destination, source, sent);
     };
     return Enqueue(std::move(work));
+  }
+
+  absl::Status Gather(absl::Span<const Segment> segments,
+                      uint64_t bytes) override {
+    MutexLock lock(state_.mutex);
+    for (const Segment& segment : segments) {
+      ASSIGN_OR_RETURN(Work work, Describe(segment));
+      RETURN_IF_ERROR(Enqueue(std::move(work)));
+      queue_.back().delay = 0;
+    }
+    if (segments.size() == 1) {
+      return Enqueue({.start = [only = segments[0]](Stream& stream) {
+        return stream.Gather({only}, only.size);
+      }});
+    }
+    // The table is read only when the work starts.
+    Work launch{.start = [=](Stream& stream) {
+      return stream.Gather(segments, bytes);
+    }};
+    ASSIGN_OR_RETURN(launch.to,
+                     state_.Reach(device_, AddressOf(segments.data()),
+                                  segments.size() * sizeof(Segment)));
+    return Enqueue(std::move(launch));
   }
 
   absl::Status Fill(Address destination, uint8_t value,
@@ -174,8 +187,8 @@ class SimStream final : public Stream {
     RETURN_IF_ERROR(CheckAlive());
     for (; started_ < queue_.size() && !state_.paused; ++started_) {
       Work& next = queue_[started_];
-      if (next.hangs || next.delay-- > 0) break;
-      RETURN_IF_ERROR(next.start(*inner_));
+      if (next.link == SimLink::kHangs || next.delay-- > 0) break;
+      if (next.start) RETURN_IF_ERROR(next.start(*inner_));
     }
     ASSIGN_OR_RETURN(const uint64_t passed, inner_->Poll());
     for (; !queue_.empty() && queue_.front().fences_before < passed;
@@ -191,10 +204,27 @@ class SimStream final : public Stream {
     std::function<absl::Status(Stream&)> start;
     SimState::AllocationPtr from;
     SimState::AllocationPtr to;
-    bool hangs = false;
+    SimLink link = SimLink::kWorks;
     int delay = 0;
     uint64_t fences_before = 0;
   };
+
+  absl::StatusOr<Work> Describe(const Segment& copy)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+    if (copy.destination < copy.source + copy.size &&
+        copy.source < copy.destination + copy.size) {
+      return state_.Violation("a copy overlaps itself");
+    }
+    Work work;
+    ASSIGN_OR_RETURN(work.to,
+                     state_.Reach(device_, copy.destination, copy.size));
+    ASSIGN_OR_RETURN(work.from, state_.Reach(device_, copy.source, copy.size));
+    if (work.to->owner != kHost && work.to->owner != device_) {
+      work.link = state_.options.link(device_, work.to->owner);
+      ++state_.peer_copies;
+    }
+    return work;
+  }
 
   absl::Status CheckAlive() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
     return state_.fatal ? Error(Reason::kDeviceFailed, "an illegal address")
@@ -290,6 +320,11 @@ class SimDevice final : public Device {
     }
     return std::make_unique<SimContext>(state_, traits_.ordinal,
                                         std::move(context));
+  }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Borrow(
+      const ForeignMemory& /*memory*/) override {
+    return Error(Reason::kCannotShare, "simulated devices take no loans");
   }
 
   bool CanAccess(const Device& peer) const override {

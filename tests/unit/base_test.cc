@@ -103,7 +103,7 @@ TEST(SocketPath, TakesTheUsualSpellings) {
   EXPECT_THAT(SocketPath("localhost:50051"),
               Fails(Reason::kInvalidRequest, "unix:PATH"));
   EXPECT_THAT(SocketPath("/" + std::string(107, 'a')),
-              Fails(Reason::kInvalidRequest, "107"));
+              Fails(Reason::kInvalidRequest, "limit is 101"));
 }
 
 TEST(SelectDevices, TakesNumbersAndUuids) {

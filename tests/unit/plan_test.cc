@@ -15,6 +15,8 @@ using enum Hop;
 constexpr ChunkLimits kLimits{
     .local = 64 * kMiB, .peer = 16 * kMiB, .slot = 4 * kMiB};
 
+constexpr Address kFar = 64 * kGiB;
+
 // Plans only compute with addresses.
 struct Unbacked final : Memory {
   explicit Unbacked(Address at) : at(at) {}
@@ -23,6 +25,7 @@ struct Unbacked final : Memory {
   absl::Status GrantAccess(const Device& /*peer*/) override {
     return absl::OkStatus();
   }
+  absl::StatusOr<UniqueFd> Export() const override { return UniqueFd(); }
   Address at;
 };
 
@@ -75,7 +78,7 @@ TEST(Plan, SplitsWhereEitherEndChangesBlock) {
 
 TEST(Plan, ShortStagedCopiesGetSmallerChunks) {
   const auto first_chunk = [](uint64_t size) {
-    return Chunks({Region{{BlockAt(0)}}, Region{{BlockAt(0)}}, size,
+    return Chunks({Region{{BlockAt(0)}}, Region{{BlockAt(kFar)}}, size,
                    Route::kStaged})[0]
         .size;
   };
@@ -103,10 +106,10 @@ TEST(Plan, CoversMoreThanFourGibibytesExactly) {
   const uint64_t size = 5 * kGiB + 1;
   uint64_t next = 0;
   for (const Chunk& chunk :
-       Chunks({Region{{BlockAt(0)}, 4 * kGiB}, Region{{BlockAt(7)}}, size,
+       Chunks({Region{{BlockAt(0)}, 4 * kGiB}, Region{{BlockAt(kFar)}}, size,
                Route::kStaged})) {
     ASSERT_THAT(chunk, FieldsAre(next, testing::Le(kLimits.slot),
-                                 4 * kGiB + next, 7 + next));
+                                 4 * kGiB + next, kFar + next));
     next += chunk.size;
   }
   EXPECT_EQ(next, size);

@@ -34,6 +34,10 @@ enum class Reason {
   kDeviceFailed,
   kShuttingDown,
   kUnreachable,
+  kCounterNotFound,
+  kBufferMapped,
+  kCannotShare,
+  kForked,
 };
 
 Reason ReasonOf(const absl::Status& status);

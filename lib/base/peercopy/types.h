@@ -103,6 +103,8 @@ struct CopySpec {
   uint64_t destination_offset = 0;
   std::optional<NewBuffer> new_buffer;
   RouteDemand route = RouteDemand::kAuto;
+  std::string raise_counter;
+  uint64_t source_lease_id = 0;
 };
 
 struct CopyResult {
@@ -110,7 +112,13 @@ struct CopyResult {
   std::string reason;
   uint64_t bytes = 0;
   double seconds = 0;
-  BufferInfo destination;
+  std::optional<BufferInfo> new_buffer;
+  uint64_t counter_value = 0;
+};
+
+struct CounterInfo {
+  std::string name;
+  uint64_t value = 0;
 };
 
 struct ChecksumResult {
@@ -129,6 +137,9 @@ struct Limits {
   uint64_t max_pending_operations = 0;
   uint64_t max_page_size = 0;
   uint64_t remembered_requests = 0;
+  uint64_t max_mappings = 0;
+  uint64_t max_counters = 0;
+  uint64_t max_waits = 0;
 };
 
 struct ServerInfo {
@@ -143,6 +154,7 @@ struct ServerInfo {
   uint64_t host_budget_bytes = 0;
   uint64_t staging_bytes = 0;
   Limits limits;
+  uint64_t mapping_count = 0;
 };
 
 inline constexpr std::string_view kVersion = "0.1.0";

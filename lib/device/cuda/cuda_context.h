@@ -18,6 +18,9 @@ class CudaContext final : public Context {
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
   CUcontext handle() const { return handle_; }
+  // Why its streams gather one segment at a time, if they do: the device
+  // function needs a CUDA 13 driver and a Turing GPU or later.
+  const absl::Status& gather_status() const { return gather_status_; }
 
  private:
   CudaContext(const Driver& driver, CUdevice device, CUcontext handle,
@@ -27,10 +30,15 @@ class CudaContext final : public Context {
         handle_(handle),
         dedicated_(dedicated) {}
 
+  absl::Status LoadGather();
+
   const Driver& driver_;
   const CUdevice device_;
   const CUcontext handle_;
   const bool dedicated_;
+  CUmodule module_ = nullptr;
+  CUfunction gather_ = nullptr;
+  absl::Status gather_status_;
 };
 
 }  // namespace peercopy::cuda

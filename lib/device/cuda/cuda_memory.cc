@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "lib/base/byte_range.h"
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
+#include "lib/cuda/address_range.h"
 
 namespace peercopy::cuda {
 namespace {
@@ -17,50 +19,78 @@ CUmemAllocationProp Exportable(CUdevice device) {
 
 class DeviceMemory final : public Memory {
  public:
-  DeviceMemory(const Driver& driver, CUcontext context, uint64_t size,
+  DeviceMemory(const Driver& driver, CUcontext context,
                CUmemGenericAllocationHandle handle)
-      : driver_(driver), context_(context), size_(size), handle_(handle) {}
+      : driver_(driver), context_(context), handle_(handle) {}
 
   ~DeviceMemory() override {
     ScopedContext scope(driver_, context_);
-    if (mapped_) LogIfError(CUDA_CALL(driver_, cuMemUnmap, address_, size_));
-    if (address_ != 0) {
-      LogIfError(CUDA_CALL(driver_, cuMemAddressFree, address_, size_));
-    }
+    range_.reset();
     LogIfError(CUDA_CALL(driver_, cuMemRelease, handle_));
   }
 
-  absl::Status Map(CUdevice owner) {
-    RETURN_IF_ERROR(
-        CUDA_CALL(driver_, cuMemAddressReserve, &address_, size_, 0, 0, 0));
-    RETURN_IF_ERROR(
-        CUDA_CALL(driver_, cuMemMap, address_, size_, 0, handle_, 0));
-    mapped_ = true;
-    return Grant(owner);
+  absl::Status Map(CUdevice owner, uint64_t size) {
+    ASSIGN_OR_RETURN(range_, AddressRange::Reserve(driver_, size));
+    RETURN_IF_ERROR(range_->Append(handle_, size));
+    return range_->Grant(owner, /*writable=*/true);
   }
 
-  Address address() const override { return address_; }
+  Address address() const override { return range_->address(); }
   bool zeroed() const override { return false; }
+
   absl::Status GrantAccess(const Device& peer) override {
     ScopedContext scope(driver_, context_);
     RETURN_IF_ERROR(scope.status());
-    return Grant(peer.traits().ordinal);
+    return range_->Grant(peer.traits().ordinal, /*writable=*/true);
+  }
+
+  absl::StatusOr<UniqueFd> Export() const override {
+    ScopedContext scope(driver_, context_);
+    RETURN_IF_ERROR(scope.status());
+    int fd = -1;
+    const absl::Status exported =
+        CUDA_CALL(driver_, cuMemExportToShareableHandle, &fd, handle_,
+                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    if (!exported.ok()) {
+      return MakeError(Reason::kCannotShare, exported.message());
+    }
+    return UniqueFd(fd);
   }
 
  private:
-  // cuCtxEnablePeerAccess does not cover this kind of memory.
-  absl::Status Grant(CUdevice device) {
-    const CUmemAccessDesc access{.location = Exportable(device).location,
-                                 .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    return CUDA_CALL(driver_, cuMemSetAccess, address_, size_, &access, 1);
-  }
-
   const Driver& driver_;
   const CUcontext context_;
-  const uint64_t size_;
   const CUmemGenericAllocationHandle handle_;
-  CUdeviceptr address_ = 0;
-  bool mapped_ = false;
+  std::unique_ptr<AddressRange> range_;
+};
+
+class BorrowedMemory final : public Memory {
+ public:
+  BorrowedMemory(const Driver& driver, CUcontext context, CUdeviceptr base,
+                 uint64_t offset)
+      : driver_(driver), context_(context), base_(base), offset_(offset) {}
+
+  ~BorrowedMemory() override {
+    ScopedContext scope(driver_, context_);
+    LogIfError(CUDA_CALL(driver_, cuIpcCloseMemHandle, base_));
+  }
+
+  Address address() const override { return base_ + offset_; }
+  bool zeroed() const override { return false; }
+  // The links were tested with the daemon's own kind of memory only.
+  absl::Status GrantAccess(const Device& /*peer*/) override {
+    return Error(Reason::kCannotShare,
+                 "lent memory takes no peer writes, unlike the pool's");
+  }
+  absl::StatusOr<UniqueFd> Export() const override {
+    return Error(Reason::kCannotShare, "lent memory cannot be mapped");
+  }
+
+ private:
+  const Driver& driver_;
+  const CUcontext context_;
+  const CUdeviceptr base_;
+  const uint64_t offset_;
 };
 
 class PinnedMemory final : public Memory {
@@ -78,6 +108,8 @@ class PinnedMemory final : public Memory {
   absl::Status GrantAccess(const Device& /*peer*/) override {
     return absl::OkStatus();
   }
+
+  absl::StatusOr<UniqueFd> Export() const override { return memory_.Export(); }
 
  private:
   const Driver& driver_;
@@ -113,9 +145,40 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocateOnDevice(const Driver& driver,
                  FormatSize(size), device, FormatSize(free), FormatSize(total));
   }
   RETURN_IF_ERROR(driver.ToStatus(result, "cuMemCreate"));
-  auto memory = std::make_unique<DeviceMemory>(driver, context, size, handle);
-  RETURN_IF_ERROR(memory->Map(device));
+  auto memory = std::make_unique<DeviceMemory>(driver, context, handle);
+  RETURN_IF_ERROR(memory->Map(device, size));
   return memory;
+}
+
+absl::StatusOr<std::unique_ptr<Memory>> OpenForeign(
+    const Driver& driver, CUcontext context, const ForeignMemory& memory) {
+  CUipcMemHandle handle;
+  if (memory.handle.size() != sizeof handle.reserved || memory.size == 0) {
+    return Error(Reason::kInvalidRequest,
+                 "a loan needs an IPC handle and at least one byte");
+  }
+  memory.handle.copy(handle.reserved, sizeof handle.reserved);
+  ScopedContext scope(driver, context);
+  RETURN_IF_ERROR(scope.status());
+  CUdeviceptr base = 0;
+  absl::Status status = CUDA_CALL(driver, cuIpcOpenMemHandle, &base, handle,
+                                  CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  if (!status.ok()) {
+    return Error(Reason::kCannotShare,
+                 "the daemon cannot open the memory, as happens when it has "
+                 "the same process id as the client: %s",
+                 status.message());
+  }
+  auto borrowed =
+      std::make_unique<BorrowedMemory>(driver, context, base, memory.offset);
+  // The client's word for the size is not enough.
+  size_t size = 0;
+  status = CUDA_CALL(driver, cuMemGetAddressRange, nullptr, &size, base);
+  if (!status.ok()) return MakeError(Reason::kCannotShare, status.message());
+  RETURN_IF_ERROR(
+      Annotate(CheckRange({memory.offset, memory.size}, size).status(),
+               "the lent allocation"));
+  return borrowed;
 }
 
 absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
@@ -125,8 +188,9 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
   ASSIGN_OR_RETURN(SharedMemory memory, SharedMemory::Create(size, numa_node));
   ScopedContext scope(driver, context);
   RETURN_IF_ERROR(scope.status());
-  const CUresult result = driver.cuMemHostRegister(memory.data(), size,
-                                                   CU_MEMHOSTREGISTER_PORTABLE);
+  const CUresult result = driver.cuMemHostRegister(
+      memory.data(), size,
+      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
   const absl::Status status = driver.ToStatus(result, "cuMemHostRegister");
   // The driver reports pages that it cannot lock in any of these ways.
   if (result == CUDA_ERROR_OUT_OF_MEMORY ||

@@ -18,6 +18,10 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocateOnDevice(const Driver& driver,
                                                          CUdevice device,
                                                          uint64_t size);
 
+// A client's allocation, opened in `context` by its legacy IPC handle.
+absl::StatusOr<std::unique_ptr<Memory>> OpenForeign(
+    const Driver& driver, CUcontext context, const ForeignMemory& memory);
+
 // A memfd pinned for every context. `context` must outlive it.
 absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
                                                        CUcontext context,

@@ -62,8 +62,8 @@ absl::StatusOr<DeviceTraits> Describe(const Driver& driver, CUdevice device) {
 
 class CudaDevice final : public Device {
  public:
-  static absl::StatusOr<std::unique_ptr<Device>> Open(const Driver& driver,
-                                                      int ordinal) {
+  static absl::StatusOr<std::unique_ptr<CudaDevice>> Open(const Driver& driver,
+                                                          int ordinal) {
     CUdevice handle;
     RETURN_IF_ERROR(CUDA_CALL(driver, cuDeviceGet, &handle, ordinal));
     auto device = std::make_unique<CudaDevice>(driver);
@@ -90,6 +90,15 @@ class CudaDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Context>> OpenContext(
       bool dedicated) override {
     return CudaContext::Open(driver_, traits_.ordinal, dedicated);
+  }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Borrow(
+      const ForeignMemory& memory) override {
+    return OpenForeign(driver_, primary_->handle(), memory);
+  }
+
+  const absl::Status& gather_status() const {
+    return primary_->gather_status();
   }
 
   bool CanAccess(const Device& peer) const override {
@@ -129,10 +138,17 @@ absl::StatusOr<Platform> OpenPlatform(const Driver& driver,
   Platform platform{
       .name = "cuda",
       .detail = absl::StrFormat("driver for CUDA %d.%d", version / 1000,
-                                version % 1000 / 10)};
+                                version % 1000 / 10),
+      .has_gpus = true};
   for (const int ordinal : ordinals) {
-    ASSIGN_OR_RETURN(platform.devices.emplace_back(),
+    ASSIGN_OR_RETURN(std::unique_ptr<CudaDevice> device,
                      CudaDevice::Open(driver, ordinal));
+    if (!device->gather_status().ok()) {
+      absl::StrAppendFormat(&platform.detail,
+                            "; small copies on GPU %d are slower, because %s",
+                            ordinal, device->gather_status().message());
+    }
+    platform.devices.push_back(std::move(device));
   }
   return platform;
 }

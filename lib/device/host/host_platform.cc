@@ -31,6 +31,8 @@ class HostMemory final : public Memory {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<UniqueFd> Export() const override { return memory_.Export(); }
+
  private:
   SharedMemory memory_;
 };
@@ -49,6 +51,18 @@ class HostStream final : public Stream {
                     uint64_t size) override {
     return Run(size,
                [=] { std::memset(HostPointer(destination), value, size); });
+  }
+  absl::Status Gather(absl::Span<const Segment> segments,
+                      uint64_t bytes) override {
+    if (segments.size() == 1) {
+      return Copy(segments[0].destination, segments[0].source, bytes);
+    }
+    return Run(bytes, [segments] {
+      for (const Segment& segment : segments) {
+        std::memcpy(HostPointer(segment.destination),
+                    HostPointer(segment.source), segment.size);
+      }
+    });
   }
   absl::Status Fence() override {
     return Run(0, [this] { ++fences_passed_; });
@@ -113,6 +127,11 @@ class HostDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Context>> OpenContext(
       bool /*dedicated*/) override {
     return std::make_unique<HostContext>(threaded_);
+  }
+  absl::StatusOr<std::unique_ptr<Memory>> Borrow(
+      const ForeignMemory& /*memory*/) override {
+    return Error(Reason::kCannotShare,
+                 "the host back end cannot reach a GPU's memory");
   }
   bool CanAccess(const Device& /*peer*/) const override { return true; }
 

@@ -4,6 +4,7 @@
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/ops/verbs/draft.h"
+#include "lib/ops/verbs/raiser.h"
 #include "lib/ops/verbs/target.h"
 
 namespace peercopy::verbs {
@@ -13,7 +14,8 @@ class CopyVerb final : public VerbReturning<CopyResult> {
  public:
   CopyVerb(CopySpec spec, Done<CopyResult> done)
       : VerbReturning(std::move(done)),
-        source_(std::move(spec.source), false),
+        source_(std::move(spec.source), false, spec.source_lease_id),
+        raiser_(std::move(spec.raise_counter)),
         from_{spec.source_offset, spec.size},
         to_{spec.destination_offset, spec.size},
         demand_(spec.route) {
@@ -33,6 +35,7 @@ class CopyVerb final : public VerbReturning<CopyResult> {
                    "a copy needs either a destination, with any offset, or a "
                    "new buffer");
     }
+    RETURN_IF_ERROR(raiser_.Admit(scope, accesses));
     RETURN_IF_ERROR(source_.Admit(scope, from_, accesses));
     return destination_ ? destination_->Admit(scope, to_, accesses)
                         : absl::OkStatus();
@@ -51,8 +54,6 @@ class CopyVerb final : public VerbReturning<CopyResult> {
           Target::Checked checked,
           destination_->Check(scope, {to_.offset, result().bytes}, work));
       to = std::move(checked.region);
-      result().destination =
-          scope.catalog.Describe(**destination_->Find(scope));
     }
     ASSIGN_OR_RETURN(choice_,
                      scope.fabric.ChooseRoute(from.region, to, demand_));
@@ -82,8 +83,9 @@ class CopyVerb final : public VerbReturning<CopyResult> {
 
   absl::Status Commit(const Scope& scope) override {
     if (draft_) {
-      ASSIGN_OR_RETURN(result().destination, draft_->Commit(scope));
+      ASSIGN_OR_RETURN(result().new_buffer, draft_->Commit(scope));
     }
+    result().counter_value = raiser_.Commit(scope);
     result().route = choice_.route;
     result().reason = std::move(choice_.reason);
     result().seconds = Seconds(scope.fabric.clock().Now() - accepted_);
@@ -92,6 +94,7 @@ class CopyVerb final : public VerbReturning<CopyResult> {
 
  private:
   Target source_;
+  const Raiser raiser_;
   std::optional<Target> destination_;
   std::optional<Draft> draft_;
   const Range from_;

@@ -2,6 +2,7 @@
 
 #include "lib/base/names.h"
 #include "lib/base/status.h"
+#include "lib/ops/verbs/target.h"
 
 namespace peercopy::verbs {
 
@@ -38,12 +39,14 @@ absl::Status Draft::Allocate(Fabric& fabric, uint64_t overwritten, Work& work) {
   RETURN_IF_ERROR(name_was_taken_ ? ExplainReplacing(block.status(), spec_.name)
                                   : block.status());
   region_.storage = {*block};
-  const uint64_t rest = (*block)->size() - overwritten;
-  if (!(*block)->zeroed() && rest > 0) {
-    Region tail = region_;
-    tail.offset = overwritten;
-    work.steps.push_back({FillValue{0}, std::move(tail), rest});
-  }
+  ZeroNewBlock(region_, overwritten, work);
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Borrow(Fabric& fabric, const ForeignMemory& memory) {
+  ASSIGN_OR_RETURN(region_.storage.emplace_back(),
+                   fabric.allocator(region_.lanes->device).Borrow(memory));
+  lent_ = true;
   return absl::OkStatus();
 }
 
@@ -63,7 +66,8 @@ absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
       .lease = spec_.lease_id,
       .location = region_.location,
       .size = size_,
-      .storage = std::move(region_.storage)};
+      .storage = std::move(region_.storage),
+      .lent = lent_};
   BufferInfo info = catalog.Describe(record);
   catalog.Commit(std::move(record));
   return info;

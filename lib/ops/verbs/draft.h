@@ -21,6 +21,8 @@ class Draft {
   // Allocates, and adds a step that zeroes all but the first `overwritten`
   // bytes.
   absl::Status Allocate(Fabric& fabric, uint64_t overwritten, Work& work);
+  // Instead of allocating, takes a client's memory.
+  absl::Status Borrow(Fabric& fabric, const ForeignMemory& memory);
   absl::StatusOr<BufferInfo> Commit(const Scope& scope);
 
   // It has no storage until allocated.
@@ -35,6 +37,7 @@ class Draft {
   Id kernel_ = 0;
   uint64_t size_ = 0;
   bool name_was_taken_ = false;
+  bool lent_ = false;
   Region region_;
 };
 

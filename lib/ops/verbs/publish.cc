@@ -25,6 +25,7 @@ class PublishVerb final : public VerbReturning<BufferInfo> {
 
   absl::Status Commit(const Scope& scope) override {
     ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
+    RETURN_IF_ERROR(RefuseIfLent(*buffer, "published"));
     const BufferRecord* current = scope.catalog.BufferNamed(name_);
     const uint64_t generation = current ? current->generation : 0;
     if (if_generation_.value_or(generation) != generation) {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "lib/base/names.h"
 #include "lib/base/status.h"
-#include "lib/memory/slab_pool.h"
 #include "lib/ops/verbs.h"
 #include "lib/ops/verbs/target.h"
 
@@ -22,6 +22,12 @@ class ResizeVerb final : public VerbReturning<BufferInfo> {
 
   absl::Status Check(const Scope& scope, Work& work) override {
     ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
+    RETURN_IF_ERROR(RefuseIfLent(*buffer, "resized"));
+    if (scope.catalog.MappingsOf(buffer->id).all > 0) {
+      return Error(Reason::kBufferMapped,
+                   "%s is mapped, so its size cannot change",
+                   BufferLabel(buffer->name, buffer->id));
+    }
     region_ = scope.catalog.RegionOf(*buffer, buffer->size);
     const uint64_t capacity = Capacity(region_.storage);
     work.needs_preparing = size_ > capacity;
@@ -45,10 +51,7 @@ class ResizeVerb final : public VerbReturning<BufferInfo> {
     }
     RETURN_IF_ERROR(block.status());
     region_.storage.push_back(*block);
-    region_.offset = capacity;
-    if (!(*block)->zeroed()) {
-      work.steps.push_back({FillValue{0}, region_, (*block)->size()});
-    }
+    ZeroNewBlock(region_, capacity, work);
     return absl::OkStatus();
   }
 

@@ -7,12 +7,27 @@ namespace peercopy::verbs {
 
 absl::Status Target::Admit(const Scope& scope, const Range& range,
                            Accesses& accesses) {
-  ASSIGN_OR_RETURN(const BufferRecord* buffer, scope.catalog.FindBuffer(ref_));
+  if (lease_ != 0 && !ref_.empty()) {
+    return Error(Reason::kInvalidRequest,
+                 "give either a buffer or a lease that holds one");
+  }
+  ASSIGN_OR_RETURN(const BufferRecord* buffer,
+                   lease_ != 0 ? scope.catalog.HeldBy(lease_)
+                               : scope.catalog.FindBuffer(ref_));
   id_ = buffer->id;
   ByteRange claimed = ByteRange::Covering(range);
   // Even an empty range must wait for a resize, which decides if it is valid.
   if (claimed.empty() && claimed.end != ByteRange::kMax) ++claimed.end;
   accesses.push_back({id_, claimed, writes_});
+  if (buffer->lent) {
+    // Loans can overlap each other, so they are ordered by address too.
+    constexpr Id kAllLoans = ~Id{0};
+    const Address base = buffer->storage.front()->address();
+    accesses.push_back({kAllLoans,
+                        {base + std::min(claimed.begin, buffer->size),
+                         base + std::min(claimed.end, buffer->size)},
+                        writes_});
+  }
   return absl::OkStatus();
 }
 
@@ -20,12 +35,40 @@ absl::StatusOr<Target::Checked> Target::Check(const Scope& scope,
                                               const Range& range,
                                               Work& work) const {
   ASSIGN_OR_RETURN(const BufferRecord* buffer, Find(scope));
-  const absl::StatusOr<ByteRange> checked = CheckRange(range, buffer->size);
-  if (!checked.ok()) {
-    return Annotate(checked.status(), BufferLabel(buffer->name, id_));
+  if (lease_ != 0) {
+    ASSIGN_OR_RETURN(const LeaseRecord* lease, scope.catalog.FindLease(lease_));
+    if (scope.watches.WasWritten(*lease, ByteRange::Covering(range))) {
+      return Error(Reason::kChangedDuringRead,
+                   "%s was written at or after offset %d while it was being "
+                   "read; read it again",
+                   BufferLabel(buffer->name, id_), range.offset);
+    }
   }
-  if (writes_) work.overwrites = Access{id_, *checked, true};
-  return Checked{scope.catalog.RegionOf(*buffer, checked->begin), *checked};
+  if (writes_ && scope.catalog.MappingsOf(id_).read_only > 0) {
+    return Error(Reason::kBufferMapped,
+                 "%s is mapped read-only, so its bytes cannot change; publish "
+                 "a new buffer under its name instead",
+                 BufferLabel(buffer->name, id_));
+  }
+  ASSIGN_OR_RETURN(const ByteRange checked,
+                   CheckWithin(range, buffer->size, buffer->name, id_));
+  if (writes_) work.overwrites = Access{id_, checked, true};
+  return Checked{scope.catalog.RegionOf(*buffer, checked.begin), checked};
+}
+
+absl::Status RefuseIfLent(const BufferRecord& buffer, std::string_view what) {
+  if (!buffer.lent) return absl::OkStatus();
+  return Error(Reason::kCannotShare,
+               "%s is a client's own memory, which cannot be %s; copy it to a "
+               "buffer first",
+               BufferLabel(buffer.name, buffer.id), what);
+}
+
+void ZeroNewBlock(Region region, uint64_t offset, Work& work) {
+  const uint64_t size = Capacity(region.storage) - offset;
+  if (size == 0 || region.storage.back()->zeroed()) return;
+  region.offset = offset;
+  work.steps.push_back({FillValue{0}, std::move(region), size});
 }
 
 }  // namespace peercopy::verbs

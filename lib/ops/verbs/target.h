@@ -11,7 +11,10 @@ namespace peercopy::verbs {
 // A range of an existing buffer, as a verb takes it through its phases.
 class Target {
  public:
-  Target(BufferRef ref, bool writes) : ref_(std::move(ref)), writes_(writes) {}
+  // With `lease` instead of `ref`, it is the buffer that the lease holds, and
+  // only ranges that have not been written since the lease opened.
+  Target(BufferRef ref, bool writes, Id lease = 0)
+      : ref_(std::move(ref)), writes_(writes), lease_(lease) {}
 
   // Fixes which buffer is meant, and claims all that `range` could cover.
   absl::Status Admit(const Scope& scope, const Range& range,
@@ -34,8 +37,15 @@ class Target {
  private:
   const BufferRef ref_;
   const bool writes_;
+  const Id lease_;
   Id id_ = 0;
 };
+
+// For what only the daemon's own memory can do, such as being "mapped".
+absl::Status RefuseIfLent(const BufferRecord& buffer, std::string_view what);
+
+// Adds a step that zeroes the region's last block, which is new, from `offset`.
+void ZeroNewBlock(Region region, uint64_t offset, Work& work);
 
 }  // namespace peercopy::verbs
 

@@ -1,0 +1,153 @@
+#include "client/cpp/carriers.h"
+
+#include <utility>
+
+#include "lib/wire/convert.h"
+
+namespace peercopy {
+namespace {
+
+absl::Status Deliver(const ByteSink& sink, uint64_t offset,
+                     std::string_view bytes, Crew& crew) {
+  if (sink.in_order) RETURN_IF_ERROR(crew.AwaitMoved(offset));
+  RETURN_IF_ERROR(sink.write(offset, bytes, crew.options()));
+  crew.Moved(bytes.size());
+  return absl::OkStatus();
+}
+
+// False at the end of the source.
+absl::StatusOr<bool> NextMessage(Cutter& cutter,
+                                 v1::WriteStreamRequest& message) {
+  message.clear_data();
+  wire::Payload payload(wire::kPieceBytes);
+  ASSIGN_OR_RETURN(const std::optional<Range> piece,
+                   cutter.Next(payload.bytes()));
+  if (!piece) return false;
+  message.set_offset(piece->offset);
+  message.set_data(std::move(payload).ToCord(*piece->size));
+  return true;
+}
+
+absl::Status ReceiveStripe(Connection& connection, Stub& stub,
+                           const v1::ReadStreamRequest& request,
+                           ByteRange stripe, const ByteSink& sink, Crew& crew) {
+  Call call(connection, crew.options());
+  const auto stream = stub.ReadStream(call.context(), request);
+  const auto deliver = [&](const absl::Cord& data) -> absl::Status {
+    if (data.size() > stripe.size()) {
+      return absl::DataLossError("the daemon sent too many bytes");
+    }
+    for (const std::string_view bytes : data.Chunks()) {
+      RETURN_IF_ERROR(Deliver(sink, stripe.begin, bytes, crew));
+      stripe.begin += bytes.size();
+    }
+    return absl::OkStatus();
+  };
+  absl::Status output;
+  for (v1::ReadStreamResponse message; output.ok() && stream->Read(&message);) {
+    output = deliver(message.data());
+  }
+  if (!output.ok()) call.context()->TryCancel();
+  output.Update(call.Outcome(stream->Finish()));
+  if (output.ok() && !stripe.empty()) {
+    return absl::DataLossError("the daemon sent too few bytes");
+  }
+  return output;
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<Range>> Cutter::Next(absl::Span<char> into) {
+  RETURN_IF_ERROR(CheckCall(crew_.options()));
+  if (source_.size) {
+    const std::optional<ByteRange> piece = dealer_.Next(into.size());
+    if (!piece) return std::nullopt;
+    RETURN_IF_ERROR(
+        source_.read(piece->begin, into.first(piece->size()), crew_.options())
+            .status());
+    return Range{target_.offset + piece->begin, piece->size()};
+  }
+  MutexLock lock(mutex_);
+  if (std::exchange(ended_, true)) return std::nullopt;
+  ASSIGN_OR_RETURN(const uint64_t size,
+                   source_.read(read_, into, crew_.options()));
+  const uint64_t offset = target_.offset + std::exchange(read_, read_ + size);
+  RETURN_IF_ERROR(target_.make_room(offset + size, crew_.options()));
+  ended_ = size < into.size();
+  return Range{offset, size};
+}
+
+absl::Status UploadThrough(Window& window, Cutter& cutter, Crew& crew) {
+  for (int pane = 0;; pane = (pane + 1) % Window::kPanes) {
+    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+    ASSIGN_OR_RETURN(const std::optional<Range> piece,
+                     cutter.Next(window.pane(pane)));
+    if (!piece) break;
+    window.StartUpload(pane, {.size = piece->size,
+                              .destination = cutter.buffer(),
+                              .destination_offset = piece->offset});
+    crew.Moved(*piece->size);
+  }
+  for (int pane = 0; pane < Window::kPanes; ++pane) {
+    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
+                        Crew& crew) {
+  v1::WriteStreamRequest message;
+  absl::StatusOr<bool> more = NextMessage(cutter, message);
+  if (!more.value_or(false)) return more.status();
+  wire::ToProto(cutter.buffer(), message.mutable_buffer());
+
+  Call call(connection, crew.options());
+  v1::WriteStreamResponse response;
+  const auto stream = stub.WriteStream(call.context(), &response);
+  for (; more.value_or(false) && stream->Write(message);
+       more = NextMessage(cutter, message)) {
+    crew.Moved(message.data().size());
+  }
+  stream->WritesDone();
+  const absl::Status sent = call.Outcome(stream->Finish());
+  return more.ok() ? sent : more.status();
+}
+
+absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
+                             Dealer& dealer, const ByteSink& sink, Crew& crew) {
+  std::optional<ByteRange> pieces[Window::kPanes];
+  const auto fetch = [&](int pane) {
+    if (!(pieces[pane] = dealer.Next(Window::kPaneBytes))) return;
+    window.StartDownload(pane,
+                         {.source = origin.buffer,
+                          .source_offset = origin.offset + pieces[pane]->begin,
+                          .size = pieces[pane]->size(),
+                          .source_lease_id = origin.lease});
+  };
+  for (int pane = 0; pane < Window::kPanes; ++pane) fetch(pane);
+  for (int pane = 0; pieces[pane]; pane = (pane + 1) % Window::kPanes) {
+    RETURN_IF_ERROR(CheckCall(crew.options()));
+    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+    RETURN_IF_ERROR(Deliver(sink, pieces[pane]->begin,
+                            {window.pane(pane).data(), pieces[pane]->size()},
+                            crew));
+    fetch(pane);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DownloadOver(Connection& connection, Stub& stub,
+                          const DownloadOrigin& origin, Dealer& dealer,
+                          uint64_t stripe, const ByteSink& sink, Crew& crew) {
+  v1::ReadStreamRequest request;
+  wire::ToProto(origin.buffer, request.mutable_buffer());
+  request.set_lease_id(origin.lease);
+  while (const std::optional<ByteRange> piece = dealer.Next(stripe)) {
+    wire::SetRange({origin.offset + piece->begin, piece->size()}, request);
+    RETURN_IF_ERROR(
+        ReceiveStripe(connection, stub, request, *piece, sink, crew));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace peercopy

@@ -1,0 +1,35 @@
+// What ends a call early, for everything in the client that waits.
+
+#ifndef PEERCOPY_CLIENT_CPP_WAITING_H_
+#define PEERCOPY_CLIENT_CPP_WAITING_H_
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "lib/base/clock.h"
+#include "lib/base/mutex.h"
+#include "peercopy/options.h"
+
+namespace peercopy {
+
+// An error if the call's deadline has passed or it was stopped.
+absl::Status CheckCall(const CallOptions& options);
+
+// Calls `wait` until it gives true or the call ends. `wait` is told how long it
+// may block. This also asks `interrupted`, so it is for the calling thread.
+absl::Status WaitInSlices(const CallOptions& options,
+                          absl::FunctionRef<bool(Duration)> wait);
+
+// The same for a `condition` that `mutex` guards and `changed` announces.
+absl::Status WaitUntil(Mutex& mutex, CondVar& changed,
+                       absl::FunctionRef<bool()> condition,
+                       const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex);
+
+// For the steps that a call is made of, once it has waited for its streams.
+CallOptions ForSteps(const CallOptions& options);
+
+// For cleaning up after a call has ended: only a stuck daemon takes this long.
+CallOptions ForCleanUp();
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_CLIENT_CPP_WAITING_H_

@@ -1,0 +1,74 @@
+// Pinned host buffers, mapped here, through which bulk data goes.
+
+#ifndef PEERCOPY_CLIENT_CPP_WINDOWS_H_
+#define PEERCOPY_CLIENT_CPP_WINDOWS_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "client/cpp/local_channel.h"
+#include "lib/base/mutex.h"
+#include "lib/base/units.h"
+#include "peercopy/client.h"
+
+namespace peercopy {
+
+// Two panes: the daemon copies one while a thread works on the other.
+class Window {
+ public:
+  static constexpr int kPanes = 2;
+  // Smaller ones lose speed on the link; larger ones take longer to pin.
+  static constexpr uint64_t kPaneBytes = 2 * kMiB;
+
+  static absl::StatusOr<std::unique_ptr<Window>> Open(
+      const Client& client, std::shared_ptr<LocalChannel> channel,
+      const CallOptions& options);
+
+  absl::Span<char> pane(int index) const {
+    return {static_cast<char*>(mapping_.data()) + index * kPaneBytes,
+            kPaneBytes};
+  }
+
+  // Each starts a copy. `spec` gives its other end and its size.
+  void StartUpload(int pane, CopySpec spec);
+  void StartDownload(int pane, CopySpec spec);
+  // Waits for the pane's copy, if it has one.
+  absl::Status Finish(int pane, const CallOptions& options);
+  // After a failure: cancels what is left, and waits for it to stop.
+  void Abandon();
+
+  bool reusable() const;
+
+ private:
+  Window(std::shared_ptr<LocalChannel> channel, ScopedBuffer buffer,
+         Mapping mapping)
+      : channel_(std::move(channel)),
+        buffer_(std::move(buffer)),
+        mapping_(std::move(mapping)) {}
+
+  const std::shared_ptr<LocalChannel> channel_;
+  const ScopedBuffer buffer_;
+  const Mapping mapping_;
+  TicketPtr copies_[kPanes];
+};
+using WindowPtr = std::unique_ptr<Window>;
+
+// Keeps windows between calls, because pinning one takes milliseconds. Thread
+// safe.
+class WindowPool {
+ public:
+  // Null if there is none.
+  WindowPtr Take() ABSL_LOCKS_EXCLUDED(mutex_);
+  void Return(WindowPtr window) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  Mutex mutex_;
+  std::vector<WindowPtr> idle_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_CLIENT_CPP_WINDOWS_H_

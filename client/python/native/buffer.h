@@ -1,0 +1,49 @@
+#ifndef PEERCOPY_CLIENT_PYTHON_NATIVE_BUFFER_H_
+#define PEERCOPY_CLIENT_PYTHON_NATIVE_BUFFER_H_
+
+#include <optional>
+#include <utility>
+
+#include "client/python/native/view.h"
+
+namespace peercopy::python {
+
+// Python's Buffer: one buffer, by its id.
+class Buffer {
+ public:
+  Buffer(Client client, BufferInfo info)
+      : client_(std::move(client)), info_(std::move(info)) {}
+  Buffer(Client client, ScopedBuffer scoped)
+      : client_(std::move(client)),
+        info_(scoped.info()),
+        scoped_(std::make_shared<ScopedBuffer>(std::move(scoped))) {}
+
+  const BufferInfo& info() const { return info_; }
+
+  // A writable mapping, made when first needed.
+  const View& view();
+
+  View Map(bool writable, Timeout timeout) const;
+  void Resize(uint64_t size, Timeout timeout);
+  void Publish(const std::string& name, std::optional<uint64_t> if_generation,
+               nb::handle stream, Timeout timeout);
+  void Close();
+
+ private:
+  void Unmap();
+
+  Client client_;
+  BufferInfo info_;
+  // Its mappings share it.
+  std::shared_ptr<ScopedBuffer> scoped_;
+  std::optional<View> view_;
+};
+
+View Map(const Client& client, const BufferRef& buffer, bool writable,
+         Timeout timeout, std::shared_ptr<void> owner = nullptr);
+
+void BindBuffers(nb::module_& module);
+
+}  // namespace peercopy::python
+
+#endif  // PEERCOPY_CLIENT_PYTHON_NATIVE_BUFFER_H_

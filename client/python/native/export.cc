@@ -1,0 +1,126 @@
+#include "client/python/native/export.h"
+
+namespace peercopy::python {
+namespace {
+
+// What an array needs for as long as it lives.
+struct Exported {
+  explicit Exported(const View& original)
+      : view(original), shape(view.shape()), strides(view.strides()) {}
+
+  View view;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+};
+
+template <typename Managed>
+constexpr const char* kCapsuleName =
+    std::is_same_v<Managed, DLManagedTensor> ? "dltensor"
+                                             : "dltensor_versioned";
+
+template <typename Managed>
+nb::object MakeCapsule(const View& view, Managed managed) {
+  const auto [device_type, device] = DlpackDevice(view);
+  auto* exported = new Exported(view);
+  managed.dl_tensor = {
+      .data = view.data(),
+      .device = {static_cast<DLDeviceType>(device_type), device},
+      .ndim = static_cast<int32_t>(exported->shape.size()),
+      .dtype = view.type().dlpack,
+      .shape = exported->shape.data(),
+      .strides = exported->strides.data()};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* self) {
+    delete static_cast<Exported*>(self->manager_ctx);
+    delete self;
+  };
+  return nb::steal(PyCapsule_New(
+      new Managed(managed), kCapsuleName<Managed>, [](PyObject* capsule) {
+        // A consumer renames the capsule, and then calls the deleter itself.
+        if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return;
+        auto* unused = static_cast<Managed*>(
+            PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+        unused->deleter(unused);
+      }));
+}
+
+// Null if the buffer protocol can describe `view` as `flags` ask.
+const char* Obstacle(const View& view, int flags) {
+  if (view.mapping().cuda_device()) {
+    return "the buffer is on a GPU; use from_dlpack()";
+  }
+  if ((flags & PyBUF_WRITABLE) != 0 && !view.mapping().writable()) {
+    return "the mapping is read-only";
+  }
+  if ((flags & PyBUF_FORMAT) != 0 && view.type().format == nullptr) {
+    return "the buffer protocol lacks this element type; use from_dlpack()";
+  }
+  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS &&
+      view.shape().size() > 1) {
+    return "the mapping is in row-major order";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+IntPair DlpackDevice(const View& view) {
+  const std::optional<int> gpu = view.mapping().cuda_device();
+  return {gpu ? kDLCUDA : kDLCPU, gpu.value_or(0)};
+}
+
+nb::object ToDlpack(const View& view, std::optional<IntPair> max_version,
+                    std::optional<IntPair> device, std::optional<bool> copy) {
+  if (copy.value_or(false) || (device && *device != DlpackDevice(view))) {
+    throw nb::buffer_error("a mapping is shared where it is, and never copied");
+  }
+  if (!max_version || max_version->first < 1) {
+    return MakeCapsule(view, DLManagedTensor{});
+  }
+  return MakeCapsule(
+      view,
+      DLManagedTensorVersioned{
+          .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+          .flags =
+              view.mapping().writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY});
+}
+
+int GetBuffer(PyObject* owner, absl::FunctionRef<const View&()> find_view,
+              Py_buffer* out, int flags) {
+  out->obj = nullptr;
+  try {
+    const View& view = find_view();
+    if (const char* obstacle = Obstacle(view, flags)) {
+      PyErr_SetString(PyExc_BufferError, obstacle);
+      return -1;
+    }
+    auto* exported = new Exported(view);
+    const int element = view.type().dlpack.bits / 8;
+    for (int64_t& stride : exported->strides) stride *= element;
+    const bool shaped = (flags & PyBUF_ND) != 0;
+    *out = {.buf = view.data(),
+            .obj = Py_NewRef(owner),
+            .len = static_cast<Py_ssize_t>(view.size()),
+            .itemsize = element,
+            .readonly = !view.mapping().writable(),
+            .ndim = shaped ? static_cast<int>(exported->shape.size()) : 1,
+            .format = (flags & PyBUF_FORMAT) != 0
+                          ? const_cast<char*>(view.type().format)
+                          : nullptr,
+            .shape = shaped ? exported->shape.data() : nullptr,
+            .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES
+                           ? exported->strides.data()
+                           : nullptr,
+            .internal = exported};
+    return 0;
+  } catch (nb::python_error& error) {
+    error.restore();
+    return -1;
+  }
+}
+
+void ReleaseBuffer(PyObject* /*owner*/, Py_buffer* buffer) {
+  delete static_cast<Exported*>(buffer->internal);
+}
+
+}  // namespace peercopy::python

@@ -1,0 +1,154 @@
+#include "client/python/native/operand.h"
+
+#include "client/python/native/buffer.h"
+#include "lib/base/byte_range.h"
+#include "lib/base/status.h"
+
+namespace peercopy::python {
+namespace {
+
+nb::handle Interned(const char* name) {
+  return PyUnicode_InternFromString(name);
+}
+
+// Asking a tensor directly takes a tenth of the time that DLPack does.
+std::optional<Memory> OfTorchTensor(nb::handle object) {
+  static const nb::handle kAddress = Interned("data_ptr"),
+                          kBytes = Interned("nbytes"),
+                          kContiguous = Interned("is_contiguous"),
+                          kConjugated = Interned("is_conj"),
+                          kNegated = Interned("is_neg"),
+                          kOnGpu = Interned("is_cuda"),
+                          kOnCpu = Interned("is_cpu");
+  if (!nb::hasattr(object.type(), kConjugated)) return std::nullopt;
+  const auto holds = [object](nb::handle question) {
+    return object.attr(question)().is(Py_True);
+  };
+  if (!holds(kContiguous) || holds(kConjugated) || holds(kNegated)) {
+    Raise(Error(Reason::kInvalidRequest,
+                "the tensor's memory does not hold its values in order; use "
+                "contiguous(), resolve_conj() or resolve_neg()"));
+  }
+  const bool on_gpu = nb::getattr(object, kOnGpu).is(Py_True);
+  if (!on_gpu && !nb::getattr(object, kOnCpu).is(Py_True)) {
+    Raise(Error(Reason::kInvalidRequest,
+                "the tensor is on neither the CPU nor a CUDA GPU"));
+  }
+  return Memory{.bytes = {reinterpret_cast<char*>(
+                              nb::cast<uintptr_t>(object.attr(kAddress)())),
+                          nb::cast<size_t>(object.attr(kBytes))},
+                .on_gpu = on_gpu,
+                .tensor = nb::borrow(object)};
+}
+
+template <typename... Traits>
+bool Import(nb::handle object, nb::ndarray<nb::ro>& out) {
+  nb::ndarray<nb::c_contig, Traits...> array;
+  // A converted copy would take the writes in the original's place.
+  if (!nb::try_cast(object, array, /*convert=*/false) || !array.is_valid()) {
+    return false;
+  }
+  out = nb::ndarray<nb::ro>(array);
+  return true;
+}
+
+}  // namespace
+
+BufferRef RefOf(nb::handle object) {
+  if (nb::isinstance<Buffer>(object)) {
+    return nb::inst_ptr<Buffer>(object)->info();
+  }
+  if (!nb::isinstance<nb::str>(object)) {
+    throw nb::type_error("a buffer is given as its name or as a Buffer");
+  }
+  Py_ssize_t size = 0;
+  const char* name = PyUnicode_AsUTF8AndSize(object.ptr(), &size);
+  if (name == nullptr) throw nb::python_error();
+  return std::string(name, size);
+}
+
+Memory Memory::Of(nb::handle object, Use use) {
+  if (std::optional<Memory> tensor = OfTorchTensor(object)) {
+    return *std::move(tensor);
+  }
+  Memory memory;
+  nb::ndarray<nb::ro>& array = memory.array;
+  if (!(use == Use::kRead ? Import<nb::ro>(object, array)
+                          : Import<>(object, array))) {
+    throw nb::type_error(
+        absl::StrFormat(
+            "this %s is not a %scontiguous array of numbers or bytes",
+            nb::inst_name(object).c_str(),
+            use == Use::kWrite ? "writable, " : "")
+            .c_str());
+  }
+  memory.bytes = {static_cast<char*>(const_cast<void*>(array.data())),
+                  array.nbytes()};
+  memory.on_gpu =
+      array.device_type() != kDLCPU && array.device_type() != kDLCUDAHost;
+  if (memory.on_gpu) memory.awaited_device = array.device_id();
+  return memory;
+}
+
+ScopedBuffer Lend(const Client& client, Memory memory, Timeout timeout) {
+  const CallOptions options = Options(timeout);
+  const absl::Span<char> bytes = memory.bytes;
+  // An empty tensor has no address.
+  if (bytes.empty())
+    return Run([&] {
+      return client.AllocateScoped(0, "", Location::kDevice, options);
+    });
+  std::shared_ptr<void> owner = KeepAlive(std::move(memory));
+  return Run([&] {
+    return client.Lend(bytes.data(), bytes.size(), std::move(owner), options);
+  });
+}
+
+Range Operand::Place(const Range& range) const {
+  if (!size) return range;
+  const absl::StatusOr<ByteRange> checked = CheckRange(range, *size);
+  if (!checked.ok()) Raise(Annotate(checked.status(), "the array"));
+  return {base + checked->begin, checked->size()};
+}
+
+Operand Operands::Add(nb::handle object, Use use) {
+  if (nb::isinstance<Buffer>(object) || nb::isinstance<nb::str>(object)) {
+    return {RefOf(object)};
+  }
+  if (!nb::isinstance<View>(object)) return Add(Memory::Of(object, use));
+  const View& view = *nb::inst_ptr<View>(object);
+  return {view.mapping().buffer(), view.offset(), view.size()};
+}
+
+Operand Operands::Add(Memory memory) {
+  const uint64_t size = memory.bytes.size();
+  if (memory.awaited_device) {
+    awaited_.push_back({nullptr, *memory.awaited_device});
+  }
+  if (std::optional<BufferOffset> mapped =
+          FindMapped(memory.bytes.data(), size)) {
+    // An allocator would hand a dropped tensor's memory to the next one.
+    arrays_.push_back(std::move(memory));
+    return {std::move(mapped->buffer), mapped->offset, size};
+  }
+  if (!memory.on_gpu && size > 0) {
+    Raise(Error(Reason::kCannotShare,
+                "the array is in this process's own host memory; use write() "
+                "or read(), or map a host buffer"));
+  }
+  return {loans_.emplace_back(Lend(client_, std::move(memory), timeout_)).ref(),
+          0, size};
+}
+
+CallOptions Operands::TakeOptions(nb::handle stream) {
+  CallOptions options = Options(timeout_, stream);
+  // Without a list, the default streams are waited for anyway.
+  if (options.after && stream.is_none()) {
+    options.after->insert(options.after->end(), awaited_.begin(),
+                          awaited_.end());
+  }
+  if (!arrays_.empty()) options.keep_alive = KeepAlive(std::move(arrays_));
+  return options;
+}
+
+}  // namespace peercopy::python

@@ -1,0 +1,65 @@
+"""The client of peercopyd, which keeps buffers on GPUs and copies between them."""
+
+import pkgutil
+
+from peercopy._native import (
+    VERSION,
+    Buffer,
+    Client,
+    CopyResult,
+    Device,
+    Kernel,
+    Link,
+    Mapping,
+    Moved,
+    PendingCopy,
+    ServerInfo,
+    Stored,
+    Topology,
+)
+from peercopy.errors import (
+    AbortedError,
+    AlreadyExistsError,
+    CancelledError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+
+from . import torch
+
+# Stubs that a program generates for the gRPC API are in peercopy.v1, and must stay importable.
+__path__ = pkgutil.extend_path(__path__, __name__)
+__version__ = VERSION
+
+__all__ = [
+    "AbortedError",
+    "AlreadyExistsError",
+    "Buffer",
+    "CancelledError",
+    "Client",
+    "CopyResult",
+    "DeadlineExceededError",
+    "Device",
+    "Error",
+    "FailedPreconditionError",
+    "InvalidArgumentError",
+    "Kernel",
+    "Link",
+    "Mapping",
+    "Moved",
+    "NotFoundError",
+    "OutOfRangeError",
+    "PendingCopy",
+    "ResourceExhaustedError",
+    "ServerInfo",
+    "Stored",
+    "Topology",
+    "UnavailableError",
+    "torch",
+]

@@ -1,0 +1,283 @@
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+VERSION: str
+
+type _Ref = str | Buffer
+# A contiguous tensor, array or bytes-like object.
+type _Array = Any
+type _End = _Ref | Mapping | _Array
+# A PyTorch or CuPy stream or a handle; None for the current streams; False for none.
+type _Stream = Any
+type _Timeout = float | None
+type _Demand = Literal["auto", "direct", "staged"]
+type _Path = str | os.PathLike[str]
+
+class Device:
+    uuid: str
+    name: str
+    kernel: str
+    pci_bus_id: str
+    numa_node: int
+    memory_bytes: int
+    allocated_bytes: int
+
+class Link:
+    source_uuid: str
+    destination_uuid: str
+    state: Literal["verified", "unavailable", "disabled", "failed"]
+    reason: str
+
+class Topology:
+    devices: list[Device]
+    links: list[Link]
+
+class Kernel:
+    name: str
+    device_uuid: str
+    dedicated: bool
+    buffer_count: int
+    buffer_bytes: int
+
+class ServerInfo:
+    version: str
+    platform: str
+    platform_detail: str
+    failure: str
+    buffer_count: int
+    mapping_count: int
+    lease_count: int
+    pending_operations: int
+    host_bytes: int
+    host_budget_bytes: int
+    staging_bytes: int
+
+class _Shared:
+    size: int
+    generation: int
+    def view(
+        self, dtype: Any = "uint8", shape: Sequence[int] | None = None, *, offset: int = 0
+    ) -> Mapping: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+
+class Mapping(_Shared):
+    """A buffer's memory in this process. Arrays made from it keep it mapped."""
+
+    address: int
+    dtype: str
+    shape: tuple[int, ...]
+    writable: bool
+    cuda_device: int | None
+
+class Buffer(_Shared):
+    """One buffer. Using it as an array maps it writable. Closing frees it if it has no name."""
+
+    id: int
+    name: str
+    kernel: str
+    device_uuid: str
+    location: Literal["device", "host"]
+    def map(self, *, writable: bool = False, timeout: _Timeout = None) -> Mapping: ...
+    def resize(self, size: int, *, timeout: _Timeout = None) -> None: ...
+    def publish(
+        self,
+        name: str,
+        *,
+        if_generation: int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> None: ...
+
+class CopyResult:
+    route: Literal["local", "peer", "staged", "host"]
+    reason: str
+    bytes: int
+    seconds: float
+    counter_value: int
+    buffer: Buffer | None
+
+class PendingCopy:
+    def done(self) -> bool: ...
+    def wait(self, timeout: _Timeout = None) -> CopyResult: ...
+    def cancel(self, timeout: _Timeout = None) -> CopyResult: ...
+
+class Moved:
+    bytes: int
+    transport: Literal["shared-memory", "grpc"]
+    reason: str
+
+class Stored(Moved):
+    buffer: Buffer
+
+class Client:
+    """A connection to the daemon, for any number of threads."""
+
+    endpoint: str
+    def __init__(
+        self, endpoint: str | None = None, *, threads: int = 0, shared_memory: bool = True
+    ) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+    def info(self, *, timeout: _Timeout = None) -> ServerInfo: ...
+    def topology(self, *, timeout: _Timeout = None) -> Topology: ...
+    def kernels(self, *, timeout: _Timeout = None) -> list[Kernel]: ...
+    def create_kernel(
+        self, name: str, device: str = "", *, dedicated: bool = False, timeout: _Timeout = None
+    ) -> Kernel: ...
+    def destroy_kernel(
+        self, name: str, *, force: bool = False, timeout: _Timeout = None
+    ) -> None: ...
+    def alloc(
+        self,
+        size: int,
+        *,
+        name: str | None = None,
+        on: str | None = None,
+        host: bool = False,
+        timeout: _Timeout = None,
+    ) -> Buffer: ...
+    def buffers(self, *, on: str | None = None, timeout: _Timeout = None) -> list[Buffer]: ...
+    def buffer(self, buffer: _Ref, *, timeout: _Timeout = None) -> Buffer: ...
+    def free(self, buffer: _Ref, *, timeout: _Timeout = None) -> None: ...
+    def map(self, buffer: _Ref, *, writable: bool = False, timeout: _Timeout = None) -> Mapping: ...
+    def lend(self, tensor: _Array, *, timeout: _Timeout = None) -> Buffer: ...
+    def copy(
+        self,
+        source: _End,
+        destination: _End,
+        *,
+        source_offset: int = 0,
+        destination_offset: int = 0,
+        size: int | None = None,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def start_copy(
+        self,
+        source: _End,
+        destination: _End,
+        *,
+        source_offset: int = 0,
+        destination_offset: int = 0,
+        size: int | None = None,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> PendingCopy: ...
+    def clone(
+        self,
+        source: _End,
+        name: str,
+        *,
+        on: str | None = None,
+        host: bool | None = None,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def put(
+        self,
+        name: str,
+        data: _Array,
+        *,
+        on: str | None = None,
+        host: bool | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Stored: ...
+    def put_file(
+        self,
+        name: str,
+        path: _Path,
+        *,
+        on: str | None = None,
+        host: bool | None = None,
+        timeout: _Timeout = None,
+    ) -> Stored: ...
+    def write(
+        self,
+        buffer: _Ref,
+        data: _Array,
+        *,
+        offset: int = 0,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Moved: ...
+    def read(
+        self,
+        buffer: _Ref,
+        into: _Array,
+        *,
+        offset: int = 0,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Moved: ...
+    def get(
+        self,
+        buffer: _Ref,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> bytes: ...
+    def get_file(
+        self,
+        buffer: _Ref,
+        path: _Path,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Moved: ...
+    def fill(
+        self,
+        buffer: _Ref,
+        value: int,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> int: ...
+    def checksum(
+        self,
+        buffer: _Ref,
+        *,
+        offset: int = 0,
+        size: int | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> int: ...
+    def counters(self, *, timeout: _Timeout = None) -> dict[str, int]: ...
+    def raise_counter(
+        self, name: str, *, stream: _Stream = None, timeout: _Timeout = None
+    ) -> int: ...
+    def remove_counter(self, name: str, *, timeout: _Timeout = None) -> None: ...
+    def wait_counter(
+        self, name: str, at_least: int | None = None, *, timeout: _Timeout = None
+    ) -> int: ...
+    def wait_generation(
+        self, name: str, at_least: int | None = None, *, timeout: _Timeout = None
+    ) -> int: ...
+
+def set_pool_client(client: Client | None) -> None: ...

@@ -1,0 +1,177 @@
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cstring>
+#include <random>
+
+#include "lib/base/endpoint.h"
+#include "lib/base/shared_memory.h"
+#include "lib/wire/local_socket.h"
+#include "lib/wire/ring_format.h"
+#include "peercopy/local/v1/local.pb.h"
+#include "tests/client/fixture.h"
+
+namespace peercopy::test {
+namespace {
+
+using RingTest = Served;
+
+// A client of the local channel that follows no rules.
+struct RawRing {
+  explicit RawRing(const std::string& path)
+      : socket(ConnectToSocket(LocalSocketPath(path), SOCK_SEQPACKET).value()) {
+  }
+
+  wire::RingMemory& ring() const {
+    return *reinterpret_cast<wire::RingMemory*>(memory.data());
+  }
+  void Push(const wire::RingRequest& request) {
+    auto& entry = ring().requests[pushed % wire::kRingEntries];
+    entry.contents = request;
+    entry.sequence = ++pushed;
+    eventfd_write(descriptors[1].get(), 1);
+  }
+  bool HungUp() const {
+    pollfd closed{.fd = socket.get(), .events = POLLRDHUP};
+    return poll(&closed, 1, 0) > 0;
+  }
+
+  UniqueFd socket;
+  local::v1::Hello hello;
+  std::vector<UniqueFd> descriptors =
+      wire::ReceivePacket(socket.get(), hello).value();
+  SharedMemory memory =
+      SharedMemory::Import({descriptors.data(), 1},
+                           {RoundUp(sizeof(wire::RingMemory), kPageBytes)},
+                           true)
+          .value();
+  uint64_t pushed = 0;
+};
+
+TEST_F(RingTest, ManyInFlightTakeEffectInOrder) {
+  std::string model = RandomBytes(64 * kKiB);
+  const BufferInfo buffer = Put("a", model);
+  std::mt19937_64 random(1);
+  std::vector<PendingCopy> copies;
+  for (int i = 0; i < 5000; ++i) {
+    const uint64_t size = random() % (i / 500 % 2 ? 3000 : 30);
+    const uint64_t from = random() % (model.size() - size);
+    const uint64_t to = random() % (model.size() - size);
+    copies.push_back(client.StartCopy({buffer, from, size, "a", to}).value());
+    std::memmove(&model[to], &model[from], size);
+  }
+  EXPECT_TRUE(SameBytes(Get("a"), model));
+  for (const PendingCopy& copy : copies) ASSERT_OK(copy.Wait());
+}
+
+TEST_F(RingTest, EachCopyGetsItsOwnOutcome) {
+  const std::string bytes = RandomBytes(3000);
+  const BufferInfo source = Put("a", bytes);
+  const BufferInfo near = Put("near", std::string(3000, 0));
+  const BufferInfo far = Put("far", std::string(3000, 0), "sim1");
+  const auto spec = [&](uint64_t i) {
+    return CopySpec{i % 97 == 0 ? BufferRef("gone") : source, i,
+                    i % 89 == 0 ? 4000 : 1, i / 200 % 2 ? far : near, i};
+  };
+  std::vector<PendingCopy> copies;
+  copies.reserve(bytes.size());
+  for (uint64_t i = 0; i < bytes.size(); ++i) {
+    copies.push_back(client.StartCopy(spec(i)).value());
+  }
+  const std::string landed[] = {Get(near), Get(far)};
+  for (uint64_t i = 0; i < bytes.size(); ++i) {
+    const absl::StatusOr<CopyResult> result = copies[i].Wait();
+    ASSERT_EQ(ReasonOf(result.status()), i % 97 == 0   ? Reason::kBufferNotFound
+                                         : i % 89 == 0 ? Reason::kOutOfRange
+                                                       : Reason::kNone);
+    ASSERT_EQ(landed[i / 200 % 2][i], result.ok() ? bytes[i] : 0);
+    if (!result.ok()) continue;
+    ASSERT_EQ(result->route, i / 200 % 2 ? Route::kPeer : Route::kLocal);
+    ASSERT_EQ(result->bytes, 1U);
+  }
+}
+
+TEST_F(RingTest, ThreadsShareOneRing) {
+  constexpr int kThreads = 6;
+  constexpr uint64_t kEach = 300;
+  const std::string bytes = RandomBytes(kThreads * kEach);
+  Put("a", bytes);
+  Put("b", std::string(bytes.size(), 0), "sim1");
+  {
+    std::jthread threads[kThreads];
+    for (int index = 0; index < kThreads; ++index) {
+      threads[index] = std::jthread([&, index] {
+        for (uint64_t at = index * kEach; at < (index + 1) * kEach; ++at) {
+          EXPECT_OK(client.Copy({"a", at, 1, "b", at}));
+        }
+      });
+    }
+  }
+  EXPECT_TRUE(SameBytes(Get("b"), bytes));
+}
+
+TEST_F(RingTest, WhatACopyKeepsAliveOutlastsItsDeadline) {
+  Put("a", "new");
+  Put("b", "old");
+  rig->sim().Pause(true);
+  std::weak_ptr<void> watched;
+  {
+    const CallOptions options{.keep_alive = std::make_shared<int>()};
+    watched = options.keep_alive;
+    const PendingCopy copy =
+        client.StartCopy({.source = "a", .destination = "b"}, options).value();
+    EXPECT_TRUE(absl::IsDeadlineExceeded(
+        copy.Wait(CallOptions::Timeout(std::chrono::milliseconds(30)))
+            .status()));
+  }
+  EXPECT_FALSE(watched.expired());
+  rig->sim().Pause(false);
+  EXPECT_TRUE(Eventually([&] { return watched.expired(); }));
+}
+
+TEST_F(RingTest, GarbageHarmsOnlyItsClient) {
+  Put("a", "kept");
+  const uint64_t used = rig->UsedBytes();
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 40; ++round) {
+    RawRing raw(path);
+    const std::string noise = RandomBytes(sizeof raw.ring().texts, round);
+    std::memcpy(raw.ring().texts, noise.data(), noise.size());
+    for (uint16_t slot = 0; slot < 200; ++slot) {
+      wire::RingRequest request;
+      std::memcpy(&request, &noise[random() % kMiB], sizeof request);
+      // Well formed at first, so that the engine sees it too.
+      if (slot < 5 * round) {
+        request.slot = slot;
+        request.kind = static_cast<wire::RingKind>(
+            random() % (static_cast<int>(wire::RingKind::kCancel) + 1));
+        request.route %= 3;
+        request.location %= 3;
+      }
+      raw.Push(request);
+    }
+    ASSERT_TRUE(Eventually([&] { return raw.HungUp(); }));
+  }
+  RawRing raw(path);
+  ASSERT_EQ(write(raw.socket.get(), "\xff\xff", 2), 2);
+  EXPECT_TRUE(Eventually([&] { return raw.HungUp(); }));
+  EXPECT_EQ(Get("a"), "kept");
+  EXPECT_TRUE(Eventually([&] { return rig->UsedBytes() == used; }));
+}
+
+TEST_F(RingTest, AClientThatCollectsNothingHoldsUpNobody) {
+  const BufferInfo source = Put("a", "new");
+  const BufferInfo destination = Put("b", "old");
+  RawRing raw(path);
+  for (uint16_t slot = 0; slot < wire::kRingSlots; ++slot) {
+    raw.Push(
+        {.slot = slot, .source = source.id, .destination = destination.id});
+  }
+  EXPECT_TRUE(Eventually(
+      [&] { return raw.ring().outcomes[wire::kRingSlots - 1].sequence != 0; }));
+  EXPECT_EQ(Get("b"), "new");
+  EXPECT_OK(client.Free("b"));
+}
+
+}  // namespace
+}  // namespace peercopy::test

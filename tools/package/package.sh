@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Gathers the built programs and the libraries that they load into OUT/peercopy, a folder that can
+# be moved, and makes the Python wheel beside it.
+# usage: package.sh BUILT OUT [--tests]     (through ./dev package, which builds first)
+set -euo pipefail
+# shellcheck source=tools/package/libraries.sh
+source tools/package/libraries.sh
+readonly built=$1 out=$2/peercopy tests=${3:-}
+if [[ -n $tests && $tests != --tests ]]; then
+  echo "usage: ./dev package [--tests]" >&2
+  exit 2
+fi
+
+# Copies programs or libraries into a subfolder, and what they need into lib/.
+ship() {
+  local folder=$1 file
+  for file in "${@:2}"; do
+    install -D "$file" "$out/$folder/${file##*/}"
+    patchelf --force-rpath --set-rpath "\$ORIGIN/../lib" "$out/$folder/${file##*/}"
+    copy_libraries "$file" "$out/lib"
+  done
+}
+
+rm -rf "$out" "$2"/peercopy-*.whl
+mkdir -p "$out"/{lib/pkgconfig,include/peercopy,proto}
+ship bin "$built"/server/peercopyd "$built"/client/cli/peercopy
+ship lib "$built"/client/cpp/libpeercopy.so
+cp lib/base/peercopy/*.h client/cpp/peercopy/*.h "$out/include/peercopy/"
+cp -rL "$PEERCOPY_ENV/include/absl" "$out/include/"
+cp -rL examples "$out/"
+rm -f "$out/examples/BUILD"
+install -D -m 644 -t "$out/proto/peercopy/v1" proto/peercopy/v1/*.proto
+install -D -m 644 -t "$out/lib/cmake/peercopy" tools/package/peercopy-config.cmake
+
+# Programs link to the Abseil that the headers expose, and a linker wants the plain names.
+abseil=()
+for library in "$out"/lib/libabsl_*.so.*; do
+  ln -s "${library##*/}" "${library%.so.*}.so"
+  abseil+=("-l:$(basename "${library%.so.*}").so")
+done
+version=$("$out/bin/peercopy" --version)
+sed "s/@VERSION@/$version/; s/@ABSEIL@/${abseil[*]}/" tools/package/peercopy.pc.in \
+  >"$out/lib/pkgconfig/peercopy.pc"
+tools/package/wheel.sh "$built" "$2" "$version"
+
+if [[ -n $tests ]]; then
+  ship tests "$built"/tests/engine/{conformance,large}_test "$built"/tests/benchmarks/baselines
+  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tools/demo.sh "$out/tests/"
+fi
+echo "Made $out ($(du -sh "$out" | cut -f1)) and" "$2"/peercopy-*.whl
