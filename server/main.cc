@@ -21,11 +21,12 @@ namespace peercopy {
 namespace {
 
 // Each host buffer that is too large for a slab holds a descriptor.
-void RaiseDescriptorLimit() {
-  rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+uint64_t RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 void LogTopology(const Fabric& fabric) {
@@ -54,15 +55,17 @@ absl::Status Serve(const Settings& settings) {
   for (const int ignored : {SIGHUP, SIGPIPE, SIGXFSZ}) {
     std::signal(ignored, SIG_IGN);
   }
-  RaiseDescriptorLimit();
-
+  FabricOptions options = settings.fabric;
+  // The other half is for clients, one of which must always be able to free.
+  options.descriptors = RaiseDescriptorLimit() / 2;
   ASSIGN_OR_RETURN(const std::string path, SocketPath(settings.socket));
   ASSIGN_OR_RETURN(const std::unique_ptr<SocketClaim> socket,
                    SocketClaim::Take(path));
   ASSIGN_OR_RETURN(Platform platform, OpenPlatform(settings));
-  ASSIGN_OR_RETURN(std::unique_ptr<Fabric> fabric,
-                   Fabric::Create(std::move(platform), settings.fabric,
-                                  Runtime::Threaded()));
+  options.time_sliced = platform.has_gpus;
+  ASSIGN_OR_RETURN(
+      std::unique_ptr<Fabric> fabric,
+      Fabric::Create(std::move(platform), options, Runtime::Threaded()));
   LogTopology(*fabric);
   // Ids are used up more slowly than nanoseconds, so no earlier daemon had
   // these.

@@ -131,13 +131,13 @@ absl::Status TrackedCopy::status() const {
 }
 
 absl::StatusOr<TrackedCopyPtr> OperationTable::Start(const Caller& caller,
-                                                     CopySpec spec) {
+                                                     MakeVerb make_verb) {
   auto copy = std::make_shared<TrackedCopy>();
-  copy->operation_ = engine_.Submit(
-      caller,
-      verbs::Copy(std::move(spec), [copy](absl::StatusOr<CopyResult> outcome) {
-        copy->Complete(std::move(outcome));
-      }));
+  ASSIGN_OR_RETURN(VerbPtr verb,
+                   make_verb([copy](absl::StatusOr<CopyResult> outcome) {
+                     copy->Complete(std::move(outcome));
+                   }));
+  copy->operation_ = engine_.Submit(caller, std::move(verb));
   RETURN_IF_ERROR(copy->status());
   const Id id = copy->operation_->id();
   {

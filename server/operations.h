@@ -46,7 +46,8 @@ class OperationTable {
  public:
   explicit OperationTable(Engine& engine) : engine_(engine) {}
 
-  absl::StatusOr<TrackedCopyPtr> Start(const Caller& caller, CopySpec spec)
+  using MakeVerb = absl::FunctionRef<absl::StatusOr<VerbPtr>(Done<CopyResult>)>;
+  absl::StatusOr<TrackedCopyPtr> Start(const Caller& caller, MakeVerb make_verb)
       ABSL_LOCKS_EXCLUDED(mutex_);
   absl::StatusOr<TrackedCopyPtr> Find(Id id) const ABSL_LOCKS_EXCLUDED(mutex_);
 

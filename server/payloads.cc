@@ -6,12 +6,40 @@
 #include <utility>
 
 #include "lib/base/status.h"
+#include "lib/wire/convert.h"
 #include "lib/wire/transport.h"
 
 namespace peercopy {
 
+namespace {
+
+absl::StatusOr<std::shared_ptr<Budget>> Admit(Budget& requests, uint64_t size) {
+  if (Budget::Charge charge = requests.Reserve(size)) return charge;
+  return Error(
+      Reason::kLimitReached,
+      "%s of messages wait their turn, and %s more would pass the limit",
+      FormatSize(requests.used()), FormatSize(size));
+}
+
+}  // namespace
+
+absl::StatusOr<VerbPtr> BatchFromMessage(const v1::BatchSpec& message,
+                                         Budget& requests,
+                                         Done<CopyResult> done) {
+  ASSIGN_OR_RETURN(std::shared_ptr<Budget> charge,
+                   Admit(requests, message.ByteSizeLong()));
+  // An operation can outlive its call, and so the call's message.
+  auto kept =
+      std::make_shared<std::pair<v1::BatchSpec, std::shared_ptr<Budget>>>(
+          message, std::move(charge));
+  ASSIGN_OR_RETURN(BatchSpec spec, wire::FromProto(kept->first));
+  return verbs::CopyBatch(std::move(spec), std::move(kept),
+                          verbs::Origin::kOneRequest, std::move(done));
+}
+
 absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
-                                         absl::Cord data, Done<uint64_t> done) {
+                                         absl::Cord data, Budget& requests,
+                                         Done<uint64_t> done) {
   const uint64_t size = data.size();
   if (size > wire::kMaxWriteBytes) {
     return Error(Reason::kMessageTooLarge,
@@ -19,10 +47,11 @@ absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
                  "smaller ones with WriteStream",
                  size, wire::kMaxWriteBytes);
   }
-  Producer producer{
-      [data = std::move(data)](uint64_t from, absl::Span<char> into) {
-        wire::CopyFromCord(data, from, into);
-      }};
+  ASSIGN_OR_RETURN(std::shared_ptr<Budget> charge, Admit(requests, size));
+  Producer producer{[data = std::move(data), charge = std::move(charge)](
+                        uint64_t from, absl::Span<char> into) {
+    wire::CopyFromCord(data, from, into);
+  }};
   return verbs::Write(std::move(buffer), offset, size, std::move(producer),
                       std::move(done));
 }

@@ -8,11 +8,17 @@
 #include "absl/strings/cord.h"
 #include "lib/memory/budget.h"
 #include "lib/ops/verbs.h"
+#include "peercopy/v1/resources.pb.h"
 
 namespace peercopy {
 
+// These two count their message against `requests` until they are done.
 absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
-                                         absl::Cord data, Done<uint64_t> done);
+                                         absl::Cord data, Budget& requests,
+                                         Done<uint64_t> done);
+absl::StatusOr<VerbPtr> BatchFromMessage(const v1::BatchSpec& message,
+                                         Budget& requests,
+                                         Done<CopyResult> done);
 
 // `spec` comes without a consumer. The bytes count against `replies` until they
 // have been sent.

@@ -60,7 +60,11 @@ class ReadStream final
 
   void ReadNext() {
     const uint64_t offset = unread_.begin;
-    Range piece{offset, std::min(unread_.size(), wire::kPieceBytes)};
+    // Stalled readers keep their pieces. Once those fill half the budget,
+    // further pieces are small, which leaves room for everyone.
+    const bool tight = replies_.used() > replies_.limit() / 2;
+    Range piece{offset, std::min(unread_.size(),
+                                 tight ? 16 * kKiB : wire::kPieceBytes)};
     unread_.begin += *piece.size;
     const bool last = unread_.empty();
     // Reading "to the end" notices if the end has moved.

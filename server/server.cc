@@ -29,8 +29,9 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", 2 * third);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Leaves room to refuse data that is somewhat too large with our own error.
-  builder.SetMaxReceiveMessageSize(2 * wire::kMaxWriteBytes + kMiB);
+  // Room for the largest batch, and to refuse data that is somewhat too large
+  // with our own error.
+  builder.SetMaxReceiveMessageSize(32 * kMiB);
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(options.message_bytes));
 }
 

@@ -47,6 +47,18 @@ auto IntoValue(auto* response) {
   return [response](uint64_t value) { response->set_value(value); };
 }
 
+auto IntoResult(auto* response) {
+  return [response](const CopyResult& result) {
+    ToProto(result, response->mutable_result());
+  };
+}
+
+absl::StatusOr<VerbPtr> CopyFromMessage(const v1::CopySpec& message,
+                                        Done<CopyResult> done) {
+  ASSIGN_OR_RETURN(CopySpec spec, FromProto(message));
+  return verbs::Copy(std::move(spec), std::move(done));
+}
+
 absl::Status ListPage(const Engine& engine,
                       const v1::ListBuffersRequest& request,
                       v1::ListBuffersResponse& response) {
@@ -118,7 +130,10 @@ Reactor* Service::GetServerInfo(CallContext* context,
                              .remembered_requests = kRememberedRequests,
                              .max_mappings = kMaxMappings,
                              .max_counters = kMaxCounters,
-                             .max_waits = kMaxWaits}};
+                             .max_waits = kMaxWaits,
+                             .max_batch_segments = kMaxBatchSegments,
+                             .max_batch_parts = kMaxBatchParts,
+                             .max_broadcast_targets = kMaxBroadcastTargets}};
   engine_.Inspect([&](const Catalog& catalog) {
     info.buffer_count = catalog.buffer_count();
     info.lease_count = catalog.lease_count();
@@ -187,12 +202,12 @@ Reactor* Service::AllocateBuffer(CallContext* context,
 Reactor* Service::GetBuffer(CallContext* context,
                             const v1::GetBufferRequest* request,
                             v1::GetBufferResponse* response) {
-  const absl::StatusOr<BufferInfo> buffer =
-      engine_.Inspect([&](const Catalog& catalog) {
-        return catalog.Describe(FromProto(request->buffer()));
-      });
-  if (buffer.ok()) ToProto(*buffer, response->mutable_buffer());
-  return Answer(context, buffer.status());
+  return Serve<BufferInfo>(
+      context, request, response,
+      [&](auto done) {
+        return verbs::Describe(FromProto(request->buffer()), std::move(done));
+      },
+      IntoBuffer(response));
 }
 
 Reactor* Service::ListBuffers(CallContext* context,
@@ -244,7 +259,7 @@ Reactor* Service::Write(CallContext* context, const v1::WriteRequest* request,
       context, request, response,
       [&](auto done) {
         return WriteFromMessage(FromProto(request->buffer()), request->offset(),
-                                request->data(), std::move(done));
+                                request->data(), requests_, std::move(done));
       },
       IntoBytes(response));
 }
@@ -297,23 +312,51 @@ Reactor* Service::Copy(CallContext* context, const v1::CopyRequest* request,
                        v1::CopyResponse* response) {
   return Serve<CopyResult>(
       context, request, response,
-      [&](auto done) -> absl::StatusOr<VerbPtr> {
-        ASSIGN_OR_RETURN(CopySpec spec, FromProto(request->copy()));
-        return verbs::Copy(std::move(spec), std::move(done));
+      [&](auto done) {
+        return CopyFromMessage(request->copy(), std::move(done));
       },
-      [response](const CopyResult& result) {
-        ToProto(result, response->mutable_result());
+      IntoResult(response));
+}
+
+Reactor* Service::CopyBatch(CallContext* context,
+                            const v1::CopyBatchRequest* request,
+                            v1::CopyBatchResponse* response) {
+  return Serve<CopyResult>(
+      context, request, response,
+      [&](auto done) {
+        return BatchFromMessage(request->batch(), requests_, std::move(done));
+      },
+      IntoResult(response));
+}
+
+Reactor* Service::Broadcast(CallContext* context,
+                            const v1::BroadcastRequest* request,
+                            v1::BroadcastResponse* response) {
+  return Serve<std::vector<CopyResult>>(
+      context, request, response,
+      [&](auto done) -> absl::StatusOr<VerbPtr> {
+        ASSIGN_OR_RETURN(BroadcastSpec spec, FromProto(*request));
+        return verbs::Broadcast(std::move(spec), std::move(done));
+      },
+      [response](const std::vector<CopyResult>& results) {
+        for (const CopyResult& result : results) {
+          ToProto(result, response->add_results());
+        }
       });
 }
 
 Reactor* Service::StartCopy(CallContext* context,
                             const v1::StartCopyRequest* request,
                             v1::StartCopyResponse* response) {
+  const auto make_verb = [&](Done<CopyResult> done) {
+    return request->has_batch()
+               ? BatchFromMessage(request->batch(), requests_, std::move(done))
+               : CopyFromMessage(request->copy(), std::move(done));
+  };
   const auto start = [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(CopySpec spec, FromProto(request->copy()));
     ASSIGN_OR_RETURN(
         const TrackedCopyPtr copy,
-        operations_.Start({.lease = request->lease_id()}, std::move(spec)));
+        operations_.Start({.lease = request->lease_id()}, make_verb));
     copy->Describe(response->mutable_operation());
     return absl::OkStatus();
   };
@@ -402,7 +445,7 @@ Reactor* Service::Wait(CallContext* context, const v1::WaitRequest* request,
 
 grpc::ServerReadReactor<v1::WriteStreamRequest>* Service::WriteStream(
     CallContext* context, v1::WriteStreamResponse* response) {
-  return ServeWriteStream(engine_, *context, *response);
+  return ServeWriteStream(engine_, requests_, *context, *response);
 }
 
 grpc::ServerWriteReactor<v1::ReadStreamResponse>* Service::ReadStream(

@@ -14,9 +14,13 @@ namespace peercopy {
 // Turns each RPC into a verb or a look at the catalog. No handler blocks.
 class Service final : public v1::PeerCopyService::CallbackService {
  public:
-  // `reply_bytes` bounds the data that has been read but not yet sent.
-  Service(Engine& engine, uint64_t reply_bytes)
-      : engine_(engine), replies_(reply_bytes), operations_(engine) {}
+  // `message_bytes` bounds the data that has been read but not yet sent. Half
+  // as much may wait to be written, which leaves gRPC room for other calls.
+  Service(Engine& engine, uint64_t message_bytes)
+      : engine_(engine),
+        requests_(message_bytes / 2),
+        replies_(message_bytes),
+        operations_(engine) {}
 
 #define PEERCOPY_UNARY(Method)                                           \
   grpc::ServerUnaryReactor* Method(grpc::CallbackServerContext* context, \
@@ -38,6 +42,8 @@ class Service final : public v1::PeerCopyService::CallbackService {
   PEERCOPY_UNARY(Fill);
   PEERCOPY_UNARY(Checksum);
   PEERCOPY_UNARY(Copy);
+  PEERCOPY_UNARY(CopyBatch);
+  PEERCOPY_UNARY(Broadcast);
   PEERCOPY_UNARY(StartCopy);
   PEERCOPY_UNARY(GetOperation);
   PEERCOPY_UNARY(WaitOperation);
@@ -72,6 +78,7 @@ class Service final : public v1::PeerCopyService::CallbackService {
                                   MakeVerb make_verb, Store store);
 
   Engine& engine_;
+  Budget requests_;
   Budget replies_;
   RequestLog request_log_;
   OperationTable operations_;

@@ -11,7 +11,7 @@
 namespace peercopy {
 
 grpc::ServerReadReactor<v1::WriteStreamRequest>* ServeWriteStream(
-    Engine& engine, grpc::CallbackServerContext& context,
+    Engine& engine, Budget& requests, grpc::CallbackServerContext& context,
     v1::WriteStreamResponse& response);
 
 grpc::ServerWriteReactor<v1::ReadStreamResponse>* ServeReadStream(

@@ -17,9 +17,13 @@ namespace {
 class WriteStream final
     : public grpc::ServerReadReactor<v1::WriteStreamRequest> {
  public:
-  WriteStream(Engine& engine, grpc::CallbackServerContext& context,
+  WriteStream(Engine& engine, Budget& requests,
+              grpc::CallbackServerContext& context,
               v1::WriteStreamResponse& response)
-      : engine_(engine), context_(context), response_(response) {
+      : engine_(engine),
+        requests_(requests),
+        context_(context),
+        response_(response) {
     StartRead(&message_);
   }
 
@@ -73,7 +77,7 @@ class WriteStream final
         }));
     ASSIGN_OR_RETURN(
         VerbPtr write,
-        WriteFromMessage(BufferRef(buffer_), offset, message_.data(),
+        WriteFromMessage(BufferRef(buffer_), offset, message_.data(), requests_,
                          [this](const absl::StatusOr<uint64_t>& written) {
                            OnWritten(written.status());
                          }));
@@ -130,6 +134,7 @@ class WriteStream final
   }
 
   Engine& engine_;
+  Budget& requests_;
   grpc::CallbackServerContext& context_;
   v1::WriteStreamResponse& response_;
 
@@ -151,9 +156,9 @@ class WriteStream final
 }  // namespace
 
 grpc::ServerReadReactor<v1::WriteStreamRequest>* ServeWriteStream(
-    Engine& engine, grpc::CallbackServerContext& context,
+    Engine& engine, Budget& requests, grpc::CallbackServerContext& context,
     v1::WriteStreamResponse& response) {
-  return new WriteStream(engine, context, response);
+  return new WriteStream(engine, requests, context, response);
 }
 
 }  // namespace peercopy

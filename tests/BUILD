@@ -4,6 +4,7 @@ filegroup(
     testonly = True,
     srcs = [
         "//tests/benchmarks:baselines",
+        "//tests/engine:batch_test",
         "//tests/engine:conformance_test",
         "//tests/engine:large_test",
     ],

@@ -11,7 +11,7 @@
 
 namespace peercopy::bench {
 
-enum class Unit { kBySize, kMicroseconds };
+enum class Unit { kBySize, kMicroseconds, kGigabytes, kCopies };
 
 struct Kind {
   std::string_view name;
@@ -41,6 +41,30 @@ constexpr Kind kKinds[] = {
      [](Trial& trial) { return TimeCopy(trial, kDevice, kHost); }},
     {"ring", 0, "one copy by the ring, after the caller's idle CUDA stream",
      TimeOrderedCopy},
+    {"ring-rate", 4 * kKiB, "many separate copies in flight, after no stream",
+     TimeRingRate, Unit::kCopies},
+    {"scatter-d2d", 4 * kKiB,
+     "a batch of segments of that size, between two kernels",
+     [](Trial& trial) { return TimeScatter(trial, kDevice, kDevice); },
+     Unit::kGigabytes},
+    {"scatter-staged", 4 * kKiB, "the same, staged",
+     [](Trial& trial) {
+       return TimeScatter(trial, kDevice, kDevice, RouteDemand::kStaged);
+     },
+     Unit::kGigabytes},
+    {"scatter-h2d", 4 * kKiB, "the same, from a pinned host buffer",
+     [](Trial& trial) { return TimeScatter(trial, kHost, kDevice); },
+     Unit::kGigabytes},
+    {"scatter-d2h", 4 * kKiB, "the same, to a pinned host buffer",
+     [](Trial& trial) { return TimeScatter(trial, kDevice, kHost); },
+     Unit::kGigabytes},
+    {"busy", 0, "within one GPU, while this process computes on it",
+     TimeOnBusyGpu},
+    {"behind-bulk", 64 * kKiB,
+     "a small upload during another client's large ones", TimeBehindBulk,
+     Unit::kMicroseconds},
+    {"clients", 0, "uploads by several clients at once, in all", TimeClients,
+     Unit::kGigabytes},
     {"write", kGiB, "from the client's memory to a device buffer", TimeWrite},
     {"read", kGiB, "from a device buffer to the client's memory", TimeRead},
     {"grpc", 0, "one unary Copy call between two kernels",
@@ -79,24 +103,29 @@ absl::StatusOr<Result> Case::Run(Setup setup) const {
   ASSIGN_OR_RETURN(Lease lease, setup.client.OpenLease());
   Trial trial(std::move(setup), std::move(lease), size);
   ASSIGN_OR_RETURN(const double seconds, kind->measure(trial));
+  if (kind->unit == Unit::kCopies) {
+    return Result{name, 1 / seconds, "copies/s", trial.detail};
+  }
   // A small copy is all latency.
-  if (kind->unit == Unit::kMicroseconds || size <= kMiB) {
+  if (kind->unit == Unit::kMicroseconds ||
+      (kind->unit == Unit::kBySize && size <= kMiB)) {
     return Result{name, seconds * 1e6, "us", trial.detail};
   }
   return Result{name, size / seconds / 1e9, "GB/s", trial.detail};
 }
 
 std::vector<std::string> DefaultCases() {
-  return {"staged-1GiB", "staged-16MiB", "direct-1GiB",
-          "ring-4KiB",   "grpc-4KiB",    "write",
-          "read",        "grpc-write",   "grpc-read"};
+  return {"staged-1GiB", "staged-16MiB", "direct-1GiB", "ring-4KiB",
+          "ring-rate",   "scatter-d2d",  "scatter-h2d", "scatter-d2h",
+          "grpc-4KiB",   "write",        "read",        "grpc-write",
+          "grpc-read"};
 }
 
 std::string Help() {
   std::string help;
   for (const Kind& kind : kKinds) {
     absl::StrAppendFormat(
-        &help, "%s  %-20s %s", help.empty() ? "" : "\n",
+        &help, "%s  %-22s %s", help.empty() ? "" : "\n",
         absl::StrCat(kind.name, kind.default_size ? "[-SIZE]" : "-SIZE"),
         kind.help);
   }

@@ -17,6 +17,8 @@ struct Setup {
   std::string from;
   std::string to;
   std::stop_token stop;
+  // For the case that has several.
+  int clients = 8;
 };
 
 // What one case works with. Its lease frees whatever it allocates.
@@ -27,6 +29,7 @@ class Trial {
 
   const Client& client() const { return setup_.client; }
   uint64_t size() const { return size_; }
+  int clients() const { return setup_.clients; }
 
   // Places for new buffers.
   NewBuffer From(Location location = Location::kDevice) const {

@@ -42,6 +42,12 @@ inline void AddRoute(CLI::App& app, RouteDemand& route) {
       });
 }
 
+inline void AddRaise(CLI::App& app, std::string& counter) {
+  app.add_option("--raise", counter,
+                 "Raise this counter once the bytes have landed")
+      ->type_name("COUNTER");
+}
+
 // --on and --host, which cannot go with any of `in_place`.
 inline void AddPlace(CLI::App& app, NewBuffer& buffer,
                      std::initializer_list<CLI::Option*> in_place = {}) {

@@ -16,6 +16,9 @@ struct Bench {
                    "The source kernel. By default, the first device's");
     app.add_option("--to", to,
                    "The destination kernel. By default, the last device's");
+    app.add_option("--clients", clients,
+                   "For the case of that name. By default, 8")
+        ->check(CLI::Range(1, 1024).description(""));
     app.footer("Cases:\n" + bench::Help());
   }
 
@@ -26,7 +29,7 @@ struct Bench {
     for (const std::string& name : names) {
       const absl::StatusOr<bench::Result> result =
           bench::Case::Parse(name)->Run(
-              {session.client, from, to, session.call.stop});
+              {session.client, from, to, session.call.stop, clients});
       if (!result.ok()) {
         if (!failure.ok()) session.output.PrintError(failure);
         failure = Annotate(result.status(), name);
@@ -48,6 +51,7 @@ struct Bench {
   std::vector<std::string> names = bench::DefaultCases();
   std::string from;
   std::string to;
+  int clients = 8;
 };
 
 }  // namespace

@@ -50,6 +50,7 @@ void AddInfoCommands(CLI::App& app, Commands& commands);
 void AddKernelCommands(CLI::App& app, Commands& commands);
 void AddBufferCommands(CLI::App& app, Commands& commands);
 void AddTransferCommands(CLI::App& app, Commands& commands);
+void AddBatchCommands(CLI::App& app, Commands& commands);
 void AddCounterCommands(CLI::App& app, Commands& commands);
 void AddBenchCommand(CLI::App& app, Commands& commands);
 

@@ -83,6 +83,9 @@ struct Status {
            {"max_mappings", limits.max_mappings},
            {"max_counters", limits.max_counters},
            {"max_waits", limits.max_waits},
+           {"max_batch_segments", limits.max_batch_segments},
+           {"max_batch_parts", limits.max_batch_parts},
+           {"max_broadcast_targets", limits.max_broadcast_targets},
            {"remembered_requests", limits.remembered_requests}}}},
         Table(rows));
     return serving ? absl::OkStatus()

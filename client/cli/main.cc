@@ -87,6 +87,7 @@ int Main(int argc, char** argv) {
   AddKernelCommands(app, commands);
   AddBufferCommands(app, commands);
   AddTransferCommands(app, commands);
+  AddBatchCommands(app, commands);
   AddCounterCommands(app, commands);
   AddBenchCommand(app, commands);
   app.footer(

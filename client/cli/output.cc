@@ -77,6 +77,26 @@ Json ToJson(const KernelInfo& kernel) {
           {"bytes", kernel.buffer_bytes}};
 }
 
+Json ToJson(const CopyResult& result) {
+  Json json = {{"route", RouteName(result.route)},
+               {"reason", result.reason},
+               {"bytes", result.bytes},
+               {"seconds", result.seconds}};
+  if (result.new_buffer) json["buffer"] = ToJson(*result.new_buffer);
+  if (result.counter_value != 0) json["counter"] = result.counter_value;
+  return json;
+}
+
+std::string Summary(const std::string& label, const CopyResult& result) {
+  return absl::StrFormat("%s: %s, route %s (%s)",
+                         result.new_buffer
+                             ? absl::StrCat(result.new_buffer->name, " on ",
+                                            Where(*result.new_buffer))
+                             : label,
+                         Speed(result.bytes, result.seconds),
+                         RouteName(result.route), result.reason);
+}
+
 Output::Output(bool json)
     : json_(json), next_drawing_(started_ + std::chrono::milliseconds(300)) {}
 Output::~Output() { ClearProgress(); }

@@ -32,6 +32,10 @@ std::string Where(const BufferInfo& buffer);
 
 Json ToJson(const BufferInfo& buffer);
 Json ToJson(const KernelInfo& kernel);
+Json ToJson(const CopyResult& result);
+
+// A line about a copy. A new buffer's name and place stand in for `label`.
+std::string Summary(const std::string& label, const CopyResult& result);
 
 // Results go to standard output; progress and errors to standard error.
 class Output {

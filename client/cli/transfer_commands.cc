@@ -21,7 +21,7 @@ Json Describe(const Moved& moved, double seconds) {
           {"reason", moved.reason}};
 }
 
-std::string Summary(const Moved& moved, double seconds) {
+std::string HowMoved(const Moved& moved, double seconds) {
   return absl::StrCat(Speed(moved.bytes, seconds), ", by ",
                       moved.transport == Transport::kGrpc
                           ? absl::StrFormat("gRPC (%s)", moved.reason)
@@ -64,7 +64,7 @@ struct Put {
     json["buffer"] = ToJson(stored.buffer);
     session.output.Print(
         json, absl::StrCat(buffer.name, " on ", Where(stored.buffer), ": ",
-                           Summary(stored.moved, seconds)));
+                           HowMoved(stored.moved, seconds)));
     return absl::OkStatus();
   }
 
@@ -96,7 +96,7 @@ struct Get {
     if (to_stdout) session.output.PrintToStderr();
     session.output.Print(
         Describe(moved, seconds),
-        to_stdout ? "" : absl::StrCat(name, ": ", Summary(moved, seconds)));
+        to_stdout ? "" : absl::StrCat(name, ": ", HowMoved(moved, seconds)));
     return absl::OkStatus();
   }
 
@@ -117,9 +117,7 @@ struct Copy {
     app.add_option("SRC", source)->required();
     app.add_option("DST", destination.name)->required();
     AddRoute(app, route);
-    app.add_option("--raise", counter,
-                   "Raise this counter once the bytes have landed")
-        ->type_name("COUNTER");
+    AddRaise(app, counter);
     AddPlace(
         app, destination,
         {app.add_flag("--in-place", in_place,
@@ -145,20 +143,7 @@ struct Copy {
     }
     ASSIGN_OR_RETURN(const CopyResult result,
                      session.client.Copy(spec, session.call));
-    Json json = {{"route", RouteName(result.route)},
-                 {"reason", result.reason},
-                 {"bytes", result.bytes},
-                 {"seconds", result.seconds}};
-    std::string label = destination.name;
-    if (result.new_buffer) {
-      json["buffer"] = ToJson(*result.new_buffer);
-      absl::StrAppend(&label, " on ", Where(*result.new_buffer));
-    }
-    if (!counter.empty()) json["counter"] = result.counter_value;
-    session.output.Print(
-        json, absl::StrFormat("%s: %s, route %s (%s)", label,
-                              Speed(result.bytes, result.seconds),
-                              RouteName(result.route), result.reason));
+    session.output.Print(ToJson(result), Summary(destination.name, result));
     return absl::OkStatus();
   }
 

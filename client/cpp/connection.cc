@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/cpp/batch_store.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/local_channel.h"
 #include "client/cpp/windows.h"
@@ -92,6 +93,7 @@ Connection::Connection(std::string path, const ClientOptions& options)
       cores_(UsableCores()),
       stub_(NewStub(path_)),
       windows_(std::make_unique<WindowPool>()),
+      batches_(std::make_unique<BatchStore>()),
       bulk_stubs_(kMaxThreads) {}
 
 Connection::~Connection() = default;
@@ -135,12 +137,20 @@ absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::RequireLocal(
       channel.status().message());
 }
 
+std::shared_ptr<LocalChannel> Connection::OpenedChannel() {
+  MutexLock lock(mutex_);
+  return local_;
+}
+
+absl::Status Connection::AwaitRing(const CallOptions& options) {
+  RETURN_IF_ERROR(CheckNotForked());
+  const std::shared_ptr<LocalChannel> channel = OpenedChannel();
+  return channel == nullptr ? absl::OkStatus()
+                            : channel->ring().AwaitIdle(options);
+}
+
 absl::Status Connection::CatchUp(const CallOptions& options) {
-  std::shared_ptr<LocalChannel> channel;
-  {
-    MutexLock lock(mutex_);
-    channel = local_;
-  }
+  const std::shared_ptr<LocalChannel> channel = OpenedChannel();
   if (channel == nullptr || !channel->ring().busy()) return absl::OkStatus();
   return channel->ring().Await(
       *channel->ring().Submit(wire::RingKind::kBarrier, {}), options);

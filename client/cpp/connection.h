@@ -19,6 +19,7 @@
 namespace peercopy {
 
 using Stub = v1::PeerCopyService::Stub;
+class BatchStore;
 class WindowPool;
 
 // One gRPC call, with the caller's deadline and stop token applied.
@@ -52,6 +53,7 @@ class Connection {
   // The most threads that are worth using for bulk data.
   int threads(bool through_windows) const;
   WindowPool& windows() const { return *windows_; }
+  BatchStore& batches() const { return *batches_; }
 
   // An error says why gRPC must be used instead.
   absl::StatusOr<std::shared_ptr<LocalChannel>> Local(
@@ -62,6 +64,10 @@ class Connection {
   // Waits until the daemon has accepted all that was given to the ring, so that
   // a call which goes another way is ordered after it.
   absl::Status CatchUp(const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Waits until all of that has ended.
+  absl::Status AwaitRing(const CallOptions& options)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Asked for once.
   absl::StatusOr<std::vector<std::string>> DeviceUuids(
@@ -77,9 +83,9 @@ class Connection {
       Request request,  // NOLINT(performance-unnecessary-value-param)
       const CallOptions& options) {
     RETURN_IF_ERROR(CheckCall(options));
-    // These are the calls that change something or read bytes.
+    // These are the calls that change something or look at a buffer.
     if constexpr (
-        requires { request.request_id(); } || requires { request.offset(); }) {
+        requires { request.request_id(); } || requires { request.buffer(); }) {
       RETURN_IF_ERROR(CatchUp(options));
     }
     if constexpr (requires { request.request_id(); })
@@ -98,11 +104,15 @@ class Connection {
  private:
   Connection(std::string path, const ClientOptions& options);
 
+  // Null if there has been no need of one.
+  std::shared_ptr<LocalChannel> OpenedChannel() ABSL_LOCKS_EXCLUDED(mutex_);
+
   const std::string path_;
   const ClientOptions options_;
   const int cores_;
   const std::unique_ptr<Stub> stub_;
   const std::unique_ptr<WindowPool> windows_;
+  const std::unique_ptr<BatchStore> batches_;
   Mutex mutex_;
   std::vector<std::unique_ptr<Stub>> bulk_stubs_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> device_uuids_ ABSL_GUARDED_BY(mutex_);

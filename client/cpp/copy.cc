@@ -1,132 +1,57 @@
+// The client's calls that copy within the daemon.
+
 #include <utility>
 
-#include "client/cpp/connection.h"
-#include "client/cpp/fork_guard.h"
-#include "client/cpp/local_channel.h"
+#include "client/cpp/batch_store.h"
+#include "client/cpp/in_flight.h"
 #include "client/cpp/placement.h"
+#include "lib/base/batch_shape.h"
 #include "lib/base/names.h"
 #include "lib/wire/convert.h"
 #include "peercopy/client.h"
 
 namespace peercopy {
-
-class CopyInFlight {
- public:
-  virtual ~CopyInFlight() = default;
-  virtual bool Done() = 0;
-  virtual absl::StatusOr<CopyResult> Wait(const CallOptions& options) = 0;
-  virtual absl::StatusOr<CopyResult> Cancel(const CallOptions& options) = 0;
-};
-
 namespace {
 
-class RingCopy final : public CopyInFlight {
- public:
-  RingCopy(std::shared_ptr<LocalChannel> channel, TicketPtr ticket)
-      : channel_(std::move(channel)), ticket_(std::move(ticket)) {}
+using wire::RingKind;
 
-  bool Done() override {
-    if (Forked()) return true;
-    channel_->ring().Collect();
-    return ticket_->done();
+absl::Status CheckCounter(const std::string& name) {
+  return name.empty() ? absl::OkStatus() : CheckName(name);
+}
+
+absl::Status ResolveTarget(const BufferRef& existing,
+                           std::optional<NewBuffer>& made) {
+  if (!made) return CheckRef(existing);
+  if (!existing.empty()) {
+    return Error(Reason::kInvalidRequest,
+                 "a copy takes a destination or a new buffer, not both");
   }
-  absl::StatusOr<CopyResult> Wait(const CallOptions& options) override {
-    RETURN_IF_ERROR(channel_->ring().Await(*ticket_, options));
-    return ticket_->outcome();
-  }
-  absl::StatusOr<CopyResult> Cancel(const CallOptions& options) override {
-    RETURN_IF_ERROR(CheckNotForked());
-    channel_->ring().Cancel(*ticket_);
-    return Wait(options);
-  }
+  ASSIGN_OR_RETURN(made, Resolve(*std::move(made)));
+  return absl::OkStatus();
+}
 
- private:
-  const std::shared_ptr<LocalChannel> channel_;
-  const TicketPtr ticket_;
-};
-
-class GrpcCopy final : public CopyInFlight {
- public:
-  GrpcCopy(std::shared_ptr<Connection> connection, uint64_t id,
-           std::shared_ptr<void> keep_alive)
-      : connection_(std::move(connection)),
-        id_(id),
-        keep_alive_(std::move(keep_alive)) {}
-
-  bool Done() override {
-    const auto response = connection_->Unary(
-        &Stub::AsyncGetOperation, About<v1::GetOperationRequest>(), {});
-    return !response.ok() || response->operation().done();
-  }
-
-  absl::StatusOr<CopyResult> Wait(const CallOptions& options) override {
-    if (!options.progress) {
-      ASSIGN_OR_RETURN(
-          const auto response,
-          connection_->Unary(&Stub::AsyncWaitOperation,
-                             About<v1::WaitOperationRequest>(), options));
-      return OutcomeOf(response.operation());
-    }
-    RETURN_IF_ERROR(CheckNotForked());
-    Call call(*connection_, options);
-    const auto reports = connection_->stub().WatchOperation(
-        call.context(), About<v1::WatchOperationRequest>());
-    v1::Operation latest;
-    for (v1::WatchOperationResponse report; reports->Read(&report);) {
-      latest = report.operation();
-      options.progress(latest.bytes_done(), latest.bytes_total());
-      if (options.interrupted && options.interrupted()) {
-        call.context()->TryCancel();
-      }
-    }
-    RETURN_IF_ERROR(call.Outcome(reports->Finish()));
-    return OutcomeOf(latest);
-  }
-
-  absl::StatusOr<CopyResult> Cancel(const CallOptions& options) override {
-    ASSIGN_OR_RETURN(
-        const auto response,
-        connection_->Unary(&Stub::AsyncCancelOperation,
-                           About<v1::CancelOperationRequest>(), options));
-    return OutcomeOf(response.operation());
-  }
-
- private:
-  template <typename Request>
-  Request About() const {
-    Request request;
-    request.set_id(id_);
-    return request;
-  }
-
-  static absl::StatusOr<CopyResult> OutcomeOf(const v1::Operation& operation) {
-    if (operation.has_error()) return wire::FromProto(operation.error());
-    return wire::FromProto(operation.result());
-  }
-
-  const std::shared_ptr<Connection> connection_;
-  const uint64_t id_;
-  const std::shared_ptr<void> keep_alive_;
-};
-
-// Gives `spec`, or `resolved` where its new buffer's kernel needed resolving.
+// Gives `spec` itself, or else `resolved`, which is a copy with a UUID for its
+// kernel.
 absl::StatusOr<const CopySpec*> Check(const CopySpec& spec,
-                                      std::optional<CopySpec>& resolved) {
+                                      std::unique_ptr<CopySpec>& resolved) {
   if (spec.source_lease_id == 0) RETURN_IF_ERROR(CheckRef(spec.source));
-  if (!spec.raise_counter.empty()) {
-    RETURN_IF_ERROR(CheckName(spec.raise_counter));
-  }
+  RETURN_IF_ERROR(CheckCounter(spec.raise_counter));
   if (!spec.new_buffer) {
     RETURN_IF_ERROR(CheckRef(spec.destination));
     return &spec;
   }
-  if (!spec.destination.empty()) {
-    return Error(Reason::kInvalidRequest,
-                 "a copy takes a destination or a new buffer, not both");
+  resolved = std::make_unique<CopySpec>(spec);
+  RETURN_IF_ERROR(ResolveTarget(spec.destination, resolved->new_buffer));
+  return resolved.get();
+}
+
+absl::Status Check(const BatchSpec& spec) {
+  RETURN_IF_ERROR(CheckShape(spec.parts).status());
+  for (const BatchPart& part : spec.parts) {
+    RETURN_IF_ERROR(CheckRef(part.source));
+    RETURN_IF_ERROR(CheckRef(part.destination));
   }
-  ASSIGN_OR_RETURN(resolved.emplace(spec).new_buffer,
-                   Resolve(*spec.new_buffer));
-  return &*resolved;
+  return CheckCounter(spec.raise_counter);
 }
 
 // Null where the call needs what only gRPC has, or there is no ring. Only the
@@ -140,67 +65,162 @@ std::shared_ptr<LocalChannel> RingFor(Connection& connection,
   return connection.Local(options).value_or(nullptr);
 }
 
-}  // namespace
-
-bool PendingCopy::done() const { return copy_->Done(); }
-absl::StatusOr<CopyResult> PendingCopy::Wait(const CallOptions& options) const {
-  return copy_->Wait(options);
-}
-absl::StatusOr<CopyResult> PendingCopy::Cancel(
-    const CallOptions& options) const {
-  return copy_->Cancel(options);
+std::shared_ptr<void> Both(std::shared_ptr<void> first,
+                           std::shared_ptr<void> second) {
+  if (second == nullptr) return first;
+  return std::make_shared<
+      std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(
+      std::move(first), std::move(second));
 }
 
-absl::StatusOr<PendingCopy> Client::StartCopy(
-    const CopySpec& spec, const CallOptions& options) const {
-  std::optional<CopySpec> resolved;
-  ASSIGN_OR_RETURN(const CopySpec* checked, Check(spec, resolved));
-  if (std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options)) {
-    RETURN_IF_ERROR(channel->ring().AwaitRoom(options));
-    ASSIGN_OR_RETURN(StreamMarks marks, StreamMarks::Take(options));
-    TicketPtr ticket = channel->ring().Submit(
-        wire::RingKind::kCopy, *checked, std::move(marks), options.keep_alive);
-    return PendingCopy(
-        std::make_shared<RingCopy>(std::move(channel), std::move(ticket)));
-  }
+using Started = absl::StatusOr<std::shared_ptr<CopyInFlight>>;
+
+Started StartInRing(std::shared_ptr<LocalChannel> channel, RingKind kind,
+                    const CopySpec& spec, std::shared_ptr<void> keep_alive,
+                    const CallOptions& options) {
+  RETURN_IF_ERROR(channel->ring().AwaitRoom(options));
+  ASSIGN_OR_RETURN(StreamMarks marks, StreamMarks::Take(options));
+  TicketPtr ticket = channel->ring().Submit(kind, spec, std::move(marks),
+                                            std::move(keep_alive));
+  return CopyInFlight::InRing(std::move(channel), std::move(ticket));
+}
+
+void Describe(const CopySpec& spec, auto& request) {
+  wire::ToProto(spec, request.mutable_copy());
+}
+void Describe(const BatchSpec& spec, auto& request) {
+  wire::ToProto(spec, request.mutable_batch());
+}
+
+Started StartOverGrpc(const std::shared_ptr<Connection>& connection,
+                      const auto& spec, const CallOptions& options) {
   RETURN_IF_ERROR(StreamMarks::Await(options));
   RETURN_IF_ERROR(CheckCall(options));
   v1::StartCopyRequest request;
-  wire::ToProto(*checked, request.mutable_copy());
+  Describe(spec, request);
   // A stop during this call would leave a copy that we have no id to cancel.
   ASSIGN_OR_RETURN(const auto response,
-                   connection_->Unary(&Stub::AsyncStartCopy, request,
-                                      {.deadline = options.deadline,
-                                       .request_id = options.request_id}));
-  return PendingCopy(std::make_shared<GrpcCopy>(
-      connection_, response.operation().id(), options.keep_alive));
+                   connection->Unary(&Stub::AsyncStartCopy, std::move(request),
+                                     {.deadline = options.deadline,
+                                      .request_id = options.request_id}));
+  return CopyInFlight::OverGrpc(connection, response.operation().id(),
+                                options.keep_alive);
+}
+
+template <typename Request, typename Response>
+absl::StatusOr<CopyResult> RunOverGrpc(
+    const std::shared_ptr<Connection>& connection,
+    Connection::Method<Request, Response> method, const auto& spec,
+    const CallOptions& options) {
+  if (!options.progress && !options.stop.stop_possible()) {
+    Request request;
+    Describe(spec, request);
+    ASSIGN_OR_RETURN(const Response response,
+                     connection->Unary(method, std::move(request), options));
+    return wire::FromProto(response.result());
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<CopyInFlight> copy,
+                   StartOverGrpc(connection, spec, options));
+  absl::StatusOr<CopyResult> result = copy->Wait(options);
+  // An error without a reason is the wait's, not the copy's.
+  if (result.ok() || ReasonOf(result.status()) != Reason::kNone) return result;
+  absl::StatusOr<CopyResult> last = copy->Cancel(ForCleanUp());
+  return last.ok() || absl::IsCancelled(result.status()) ? last : result;
+}
+
+}  // namespace
+
+absl::StatusOr<PendingCopy> Client::StartCopy(
+    const CopySpec& spec, const CallOptions& options) const {
+  std::unique_ptr<CopySpec> resolved;
+  ASSIGN_OR_RETURN(const CopySpec* checked, Check(spec, resolved));
+  std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options);
+  ASSIGN_OR_RETURN(std::shared_ptr<CopyInFlight> copy,
+                   channel ? StartInRing(std::move(channel), RingKind::kCopy,
+                                         *checked, options.keep_alive, options)
+                           : StartOverGrpc(connection_, *checked, options));
+  return PendingCopy(std::move(copy));
 }
 
 absl::StatusOr<CopyResult> Client::Copy(const CopySpec& spec,
                                         const CallOptions& options) const {
-  std::optional<CopySpec> resolved;
+  std::unique_ptr<CopySpec> resolved;
   ASSIGN_OR_RETURN(const CopySpec* checked, Check(spec, resolved));
   RETURN_IF_ERROR(StreamMarks::Await(options));
-  if (const std::shared_ptr<LocalChannel> channel =
-          RingFor(*connection_, options)) {
-    RingClient& ring = channel->ring();
-    return ring.Finish(
-        *ring.Submit(wire::RingKind::kCopy, *checked, {}, options.keep_alive),
-        options);
+  const std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options);
+  if (channel == nullptr) {
+    return RunOverGrpc(connection_, &Stub::AsyncCopy, *checked, options);
   }
-  if (!options.progress && !options.stop.stop_possible()) {
-    v1::CopyRequest request;
-    wire::ToProto(*checked, request.mutable_copy());
-    ASSIGN_OR_RETURN(const auto response,
-                     connection_->Unary(&Stub::AsyncCopy, request, options));
-    return wire::FromProto(response.result());
+  return channel->ring().Finish(
+      *channel->ring().Submit(RingKind::kCopy, *checked), options,
+      options.keep_alive);
+}
+
+absl::StatusOr<PendingCopy> Client::StartBatch(
+    const BatchSpec& spec, const CallOptions& options) const {
+  RETURN_IF_ERROR(Check(spec));
+  Started copy;
+  if (std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options)) {
+    ASSIGN_OR_RETURN(
+        BatchStore::Entry entry,
+        connection_->batches().Store(*this, channel, spec, options));
+    copy =
+        StartInRing(std::move(channel), RingKind::kBatch, entry.pointer,
+                    Both(std::move(entry.window), options.keep_alive), options);
+  } else {
+    copy = StartOverGrpc(connection_, spec, options);
   }
-  ASSIGN_OR_RETURN(const PendingCopy copy, StartCopy(*checked, options));
-  absl::StatusOr<CopyResult> result = copy.Wait(options);
-  // An error without a reason is the wait's, not the copy's.
-  if (result.ok() || ReasonOf(result.status()) != Reason::kNone) return result;
-  absl::StatusOr<CopyResult> last = copy.Cancel(ForCleanUp());
-  return last.ok() || absl::IsCancelled(result.status()) ? last : result;
+  RETURN_IF_ERROR(copy.status());
+  return PendingCopy(*std::move(copy));
+}
+
+absl::StatusOr<CopyResult> Client::CopyBatch(const BatchSpec& spec,
+                                             const CallOptions& options) const {
+  RETURN_IF_ERROR(Check(spec));
+  RETURN_IF_ERROR(StreamMarks::Await(options));
+  const std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options);
+  if (channel == nullptr) {
+    return RunOverGrpc(connection_, &Stub::AsyncCopyBatch, spec, options);
+  }
+  ASSIGN_OR_RETURN(BatchStore::Entry entry,
+                   connection_->batches().Store(*this, channel, spec, options));
+  return channel->ring().Finish(
+      *channel->ring().Submit(RingKind::kBatch, entry.pointer), options,
+      Both(std::move(entry.window), options.keep_alive));
+}
+
+absl::StatusOr<std::vector<CopyResult>> Client::Broadcast(
+    BroadcastSpec spec, const CallOptions& options) const {
+  RETURN_IF_ERROR(CheckRef(spec.source));
+  RETURN_IF_ERROR(CheckCounter(spec.raise_counter));
+  for (BroadcastTarget& target : spec.targets) {
+    RETURN_IF_ERROR(ResolveTarget(target.buffer, target.new_buffer));
+  }
+  RETURN_IF_ERROR(StreamMarks::Await(options));
+  v1::BroadcastRequest request;
+  wire::ToProto(spec, &request);
+  const auto response =
+      connection_->Unary(&Stub::AsyncBroadcast, std::move(request), options);
+  if (!response.ok() && options.keep_alive != nullptr) {
+    // The call may have ended before the broadcast. An empty write to its
+    // source waits for that.
+    if (const auto channel = connection_->Local(ForCleanUp()); channel.ok()) {
+      (*channel)->ring().Submit(
+          RingKind::kCopy,
+          {spec.source, spec.range.offset, 0, spec.source, spec.range.offset},
+          {}, options.keep_alive);
+    }
+  }
+  RETURN_IF_ERROR(response.status());
+  std::vector<CopyResult> results;
+  for (const v1::CopyResult& result : response->results()) {
+    results.push_back(wire::FromProto(result));
+  }
+  return results;
+}
+
+absl::Status Client::WaitForCopies(const CallOptions& options) const {
+  return connection_->AwaitRing(options);
 }
 
 }  // namespace peercopy

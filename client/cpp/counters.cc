@@ -22,7 +22,8 @@ absl::StatusOr<uint64_t> Wait(Connection& connection, RingKind kind,
                               const CallOptions& options) {
   RETURN_IF_ERROR(CheckName(name));
   const bool counter = kind == RingKind::kWaitForCounter;
-  if (const auto channel = connection.Local(options); channel.ok()) {
+  if (const auto channel = connection.Local(options);
+      channel.ok() && (*channel)->ring().takes_waits()) {
     CopySpec spec{.size = at_least};
     (counter ? spec.raise_counter : spec.source.name) = name;
     return ValueFrom((*channel)->ring(), kind, spec, options);

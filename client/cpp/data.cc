@@ -6,6 +6,7 @@
 #include "client/cpp/bulk.h"
 #include "client/cpp/byte_io.h"
 #include "client/cpp/connection.h"
+#include "client/cpp/local_channel.h"
 #include "client/cpp/output_file.h"
 #include "client/cpp/stream_marks.h"
 #include "lib/base/names.h"
@@ -34,7 +35,15 @@ absl::StatusOr<Moved> WriteInPlace(const Client& client, Connection& connection,
   const auto check = [&](uint64_t end, const CallOptions&) {
     return CheckWithin(buffer, {offset, end - offset}).status();
   };
-  return Upload(client, connection, source, {buffer, offset, check}, options);
+  absl::StatusOr<Moved> moved =
+      Upload(client, connection, source, {buffer, offset, check}, options);
+  if (moved.ok() ||
+      (source.size && ReasonOf(moved.status()) == Reason::kBufferMapped)) {
+    return moved;
+  }
+  return Reword(moved.status(),
+                absl::StrCat(moved.status().message(),
+                             "; the range may be partly written"));
 }
 
 // Uploads into a new buffer, growing it for a source without a size.
@@ -68,6 +77,7 @@ absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
   NewBuffer unnamed{.lease_id = spec.lease_id,
                     .kernel = spec.kernel,
                     .location = spec.location};
+  std::shared_ptr<LocalChannel> channel;
   std::optional<Lease> lease;
   absl::StatusOr<BufferInfo> old = absl::NotFoundError("");
   if (spec.lease_id == 0) {
@@ -77,8 +87,11 @@ absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
       unnamed.kernel = old->kernel;
       unnamed.location = spec.location.value_or(old->location);
     }
-    ASSIGN_OR_RETURN(lease, client.OpenLease({}, steps));
-    unnamed.lease_id = lease->id();
+    // The local channel's lease spares a call, and no forked child prolongs it.
+    if ((channel = connection.Local(steps).value_or(nullptr)) == nullptr) {
+      ASSIGN_OR_RETURN(lease, client.OpenLease({}, steps));
+    }
+    unnamed.lease_id = lease ? lease->id() : channel->lease_id();
   } else if (!spec.name.empty()) {
     return Error(Reason::kInvalidRequest,
                  "a new buffer needs either a name or a lease");
@@ -89,16 +102,22 @@ absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
   const absl::StatusOr<Moved> moved =
       draft.ok() ? FillDraft(client, connection, *draft, source, options)
                  : draft.status();
-  if (!moved.ok()) {
-    // Our own lease would free it too, but only some time after we return.
-    if (draft.ok()) client.Free(*draft, ForCleanUp()).IgnoreError();
-    return old.ok() ? ExplainReplacing(moved.status(), spec.name)
-                    : moved.status();
+  absl::StatusOr<BufferInfo> buffer =
+      !moved.ok()          ? moved.status()
+      : spec.lease_id == 0 ? client.Publish(*draft, spec.name, {}, steps)
+                           : draft;
+  if (buffer.ok()) return Stored{*std::move(buffer), *moved};
+  // A publication that we did not hear of may still have happened, and a
+  // release leaves that alone.
+  if (draft.ok() && channel != nullptr) {
+    channel->ring()
+        .Await(*channel->Release(draft->id), ForCleanUp())
+        .IgnoreError();
+  } else if (draft.ok() && !moved.ok()) {
+    client.Free(*draft, ForCleanUp()).IgnoreError();
   }
-  ASSIGN_OR_RETURN(
-      BufferInfo buffer,
-      lease ? client.Publish(*draft, spec.name, {}, steps) : draft);
-  return Stored{std::move(buffer), *moved};
+  return old.ok() ? ExplainReplacing(buffer.status(), spec.name)
+                  : buffer.status();
 }
 
 absl::StatusOr<Moved> ReadInto(const Client& client, Connection& connection,
@@ -118,11 +137,23 @@ absl::StatusOr<Moved> ReadInto(const Client& client, Connection& connection,
                   options);
 }
 
+absl::StatusOr<Moved> AsMoved(const absl::StatusOr<CopyResult>& result) {
+  RETURN_IF_ERROR(result.status());
+  return Moved{result->bytes};
+}
+
 }  // namespace
 
 absl::StatusOr<Moved> Client::Write(const BufferRef& buffer, uint64_t offset,
                                     absl::Span<const char> data,
                                     const CallOptions& options) const {
+  // Besides being faster, a copy is right where the two ranges overlap.
+  if (const std::optional<BufferOffset> mapped =
+          FindMapped(data.data(), data.size())) {
+    return AsMoved(
+        Copy({mapped->buffer, mapped->offset, data.size(), buffer, offset},
+             options));
+  }
   return WriteInPlace(*this, *connection_, buffer, offset,
                       ByteSource::FromMemory(data), options);
 }
@@ -130,6 +161,12 @@ absl::StatusOr<Moved> Client::Write(const BufferRef& buffer, uint64_t offset,
 absl::StatusOr<Moved> Client::Read(const BufferRef& buffer, uint64_t offset,
                                    absl::Span<char> into,
                                    const CallOptions& options) const {
+  if (const std::optional<BufferOffset> mapped =
+          FindMapped(into.data(), into.size())) {
+    return AsMoved(
+        Copy({buffer, offset, into.size(), mapped->buffer, mapped->offset},
+             options));
+  }
   return ReadInto(*this, *connection_, buffer, {offset, into.size()},
                   ByteSink::IntoMemory(into), options);
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/container/node_hash_map.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/waiting.h"
@@ -14,8 +15,39 @@
 #include "lib/base/units.h"
 #include "lib/wire/convert.h"
 #include "lib/wire/local_socket.h"
+#include "peercopy/handles.h"
 
 namespace peercopy {
+
+namespace {
+
+Mutex channels_mutex;
+absl::NoDestructor<std::vector<std::weak_ptr<LocalChannel>>> channels
+    ABSL_GUARDED_BY(channels_mutex);
+
+std::shared_ptr<LocalChannel> Register(std::shared_ptr<LocalChannel> channel) {
+  MutexLock lock(channels_mutex);
+  std::erase_if(*channels, std::mem_fn(&std::weak_ptr<LocalChannel>::expired));
+  channels->push_back(channel);
+  return channel;
+}
+
+}  // namespace
+
+absl::Status WaitForAllCopies(const CallOptions& options) {
+  RETURN_IF_ERROR(CheckNotForked());
+  std::vector<std::weak_ptr<LocalChannel>> all;
+  {
+    MutexLock lock(channels_mutex);
+    all = *channels;
+  }
+  for (const auto& next : all) {
+    if (const std::shared_ptr<LocalChannel> channel = next.lock()) {
+      RETURN_IF_ERROR(channel->ring().AwaitIdle(options));
+    }
+  }
+  return absl::OkStatus();
+}
 
 class LocalChannel::Shared {
  public:
@@ -25,6 +57,7 @@ class LocalChannel::Shared {
         socket_(std::move(socket)),
         ring_(std::move(memory), std::move(doorbell)) {}
 
+  const std::string& path() const { return path_; }
   RingClient& ring() { return ring_; }
   void HangUp() const { shutdown(socket_.get(), SHUT_RDWR); }
 
@@ -141,10 +174,10 @@ absl::StatusOr<std::shared_ptr<LocalChannel>> LocalChannel::Open(
                    SharedMemory::Import(
                        {descriptors.data(), 1},
                        {RoundUp(sizeof(wire::RingMemory), kPageBytes)}, true));
-  return LeakedInChild(new LocalChannel(
+  return Register(LeakedInChild(new LocalChannel(
       std::make_shared<Shared>(path, std::move(socket), std::move(memory),
                                std::move(descriptors[1])),
-      hello.lease_id()));
+      hello.lease_id())));
 }
 
 LocalChannel::LocalChannel(std::shared_ptr<Shared> shared, uint64_t lease_id)
@@ -163,6 +196,8 @@ LocalChannel::~LocalChannel() {
     on_it ? thread->detach() : thread->join();
   }
 }
+
+const std::string& LocalChannel::path() const { return shared_->path(); }
 
 RingClient& LocalChannel::ring() const { return shared_->ring(); }
 

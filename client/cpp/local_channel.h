@@ -31,6 +31,7 @@ class LocalChannel {
   ~LocalChannel();
 
   uint64_t lease_id() const { return lease_id_; }
+  const std::string& path() const;
   RingClient& ring() const;
 
   // If the call ends before the reply comes, what the daemon grants is

@@ -9,6 +9,7 @@
 #include "client/cpp/local_channel.h"
 #include "client/cpp/own_gpus.h"
 #include "client/cpp/waiting.h"
+#include "lib/base/byte_range.h"
 #include "lib/base/shared_memory.h"
 #include "lib/cuda/address_range.h"
 #include "lib/wire/convert.h"
@@ -117,14 +118,18 @@ void Mapping::Unmap::operator()(MappedMemory* memory) const {
       .IgnoreError();
 }
 
-std::optional<BufferOffset> FindMapped(const void* data, uint64_t size) {
+std::optional<BufferOffset> Client::FindMapped(const void* data,
+                                               uint64_t size) const {
   const char* const start = static_cast<const char*>(data);
   MutexLock lock(registry_mutex);
   auto found = registry->upper_bound(start);
   if (found == registry->begin()) return std::nullopt;
   const BufferInfo& buffer = (--found)->second->buffer;
   const uint64_t offset = start - found->first;
-  if (offset > buffer.size || size > buffer.size - offset) return std::nullopt;
+  if (!Fits(offset, size, buffer.size) ||
+      found->second->channel->path() != connection_->path()) {
+    return std::nullopt;
+  }
   return BufferOffset{buffer, offset};
 }
 

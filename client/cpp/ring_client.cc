@@ -40,7 +40,7 @@ TicketPtr RingClient::Submit(RingKind kind, const CopySpec& spec,
   ticket->keep_alive_ = std::move(keep_alive);
   Dropped dropped;
   MutexLock lock(mutex_);
-  unfinished_ += !ticket->waits_;
+  ++(ticket->waits_ ? waits_ : unfinished_);
   keeping_alive_ += ticket->keep_alive_ != nullptr;
   if (free_slots_.empty()) TakeOutcomes(dropped);
   if (closed_) {
@@ -116,7 +116,7 @@ void RingClient::Complete(Ticket& ticket, absl::StatusOr<CopyResult> outcome,
     dropped.push_back(std::move(ticket.keep_alive_));
     --keeping_alive_;
   }
-  unfinished_ -= !ticket.waits_;
+  --(ticket.waits_ ? waits_ : unfinished_);
   ticket.done_.store(true, std::memory_order_release);
 }
 
@@ -177,13 +177,20 @@ void RingClient::Cancel(Ticket& ticket) {
   wire::Announce(ring_);
 }
 
-absl::StatusOr<CopyResult> RingClient::Finish(Ticket& ticket,
-                                              const CallOptions& options) {
+absl::StatusOr<CopyResult> RingClient::Finish(
+    Ticket& ticket, const CallOptions& options,
+    std::shared_ptr<void> keep_alive) {
   const absl::Status waited = Await(ticket, options);
   if (ReasonOf(waited) == Reason::kForked) return waited;
   if (!waited.ok()) {
     Cancel(ticket);
     if (!Await(ticket, ForCleanUp()).ok()) {
+      MutexLock lock(mutex_);
+      if (keep_alive != nullptr && !ticket.done()) {
+        ticket.keep_alive_ = std::move(keep_alive);
+        ++keeping_alive_;
+        needs_tending_.NotifyOne();
+      }
       return Reword(
           waited,
           absl::StrCat(waited.message(),

@@ -60,13 +60,17 @@ class RingClient {
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Cancel(Ticket& ticket) ABSL_LOCKS_EXCLUDED(mutex_);
   // Waits for the outcome, and cancels the operation if the call ends first.
-  absl::StatusOr<CopyResult> Finish(Ticket& ticket, const CallOptions& options)
+  // `keep_alive` is kept for as long as the operation runs.
+  absl::StatusOr<CopyResult> Finish(Ticket& ticket, const CallOptions& options,
+                                    std::shared_ptr<void> keep_alive = nullptr)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Collects the outcomes that have come, without waiting.
   void Collect() ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether any operation but a wait is unfinished.
   bool busy() const { return unfinished_ > 0; }
+  // Waits must leave slots for the operations that would end them.
+  bool takes_waits() const { return waits_ < wire::kRingSlots / 2; }
   absl::Status AwaitIdle(const CallOptions& options)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -106,6 +110,7 @@ class RingClient {
   // These change only under the lock.
   std::atomic<uint64_t> collected_ = 0;
   std::atomic<uint64_t> unfinished_ = 0;
+  std::atomic<uint64_t> waits_ = 0;
   std::atomic<uint64_t> held_count_ = 0;
   std::atomic<bool> closed_ = false;
 

@@ -20,6 +20,7 @@ wire::RingRequest EncodeRequest(wire::RingKind kind, const CopySpec& spec,
       .location = static_cast<uint8_t>(
           made ? made->location.value_or(Location{}) : Location{}),
       .has_size = spec.size.has_value(),
+      .size_is_limit = spec.size_is_limit,
       .makes_buffer = made != nullptr,
       .source_name = store(spec.source.name, text.names.source),
       .destination_name = store(made ? made->name : spec.destination.name,

@@ -86,6 +86,11 @@ absl::StatusOr<ScopedBuffer> Client::Lend(const void* data, uint64_t size,
                                           const CallOptions& options) const {
   ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> channel,
                    connection_->RequireLocal(options));
+  if (FindMapped(data, size)) {
+    return Error(
+        Reason::kCannotShare,
+        "the memory is the daemon's already, and every copy takes it as it is");
+  }
   local::v1::Request request;
   if (const absl::Status status =
           DescribeLoan(data, size, *request.mutable_lend());

@@ -19,13 +19,17 @@ absl::Status AboutStream(const absl::Status& status) {
                              status.message());
 }
 
+bool IsDefault(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY ||
+         stream == CU_STREAM_PER_THREAD;
+}
+
 // Null if there is none, and so no work to wait for.
 absl::StatusOr<CUcontext> ContextOf(const cuda::Driver& driver,
                                     const CudaStream& stream) {
   CUcontext context = nullptr;
   const auto handle = static_cast<CUstream>(stream.handle);
-  if (handle != nullptr && handle != CU_STREAM_LEGACY &&
-      handle != CU_STREAM_PER_THREAD) {
+  if (!IsDefault(handle)) {
     RETURN_IF_ERROR(
         AboutStream(CUDA_CALL(driver, cuStreamGetCtx, handle, &context)));
     return context;
@@ -42,20 +46,20 @@ absl::StatusOr<StreamMarks> StreamMarks::Take(const CallOptions& options) {
   const cuda::Driver* driver =
       options.after && options.after->empty() ? nullptr : LoadedDriver();
   if (driver == nullptr) return marks;
-  if (options.after) {
-    for (const CudaStream& stream : *options.after) {
-      ASSIGN_OR_RETURN(CUcontext context, ContextOf(*driver, stream));
-      RETURN_IF_ERROR(
-          marks.Mark(*driver, context, static_cast<CUstream>(stream.handle)));
-    }
-    return marks;
-  }
-  ASSIGN_OR_RETURN(CUcontext current, ContextOf(*driver, {}));
-  RETURN_IF_ERROR(marks.Mark(*driver, current, nullptr));
-  for (uint64_t rest = DevicesInUse(); rest != 0; rest &= rest - 1) {
-    ASSIGN_OR_RETURN(CUcontext primary, UseDevice(std::countr_zero(rest)));
-    if (primary != current) {
-      RETURN_IF_ERROR(marks.Mark(*driver, primary, nullptr));
+  static constexpr CudaStream kDefault;
+  for (const CudaStream& stream : options.after
+                                      ? absl::MakeConstSpan(*options.after)
+                                      : absl::MakeConstSpan(&kDefault, 1)) {
+    const auto handle = static_cast<CUstream>(stream.handle);
+    ASSIGN_OR_RETURN(CUcontext context, ContextOf(*driver, stream));
+    RETURN_IF_ERROR(marks.Mark(*driver, context, handle));
+    if (!IsDefault(handle) || stream.device >= 0) continue;
+    // Nothing says whose default stream is meant.
+    for (uint64_t rest = DevicesInUse(); rest != 0; rest &= rest - 1) {
+      ASSIGN_OR_RETURN(CUcontext primary, UseDevice(std::countr_zero(rest)));
+      if (primary != context) {
+        RETURN_IF_ERROR(marks.Mark(*driver, primary, handle));
+      }
     }
   }
   return marks;

@@ -11,10 +11,10 @@ namespace peercopy {
 
 absl::StatusOr<WindowPtr> Window::Open(const Client& client,
                                        std::shared_ptr<LocalChannel> channel,
-                                       const CallOptions& options) {
-  ASSIGN_OR_RETURN(
-      ScopedBuffer buffer,
-      client.AllocateScoped(kPanes * kPaneBytes, "", Location::kHost, options));
+                                       const CallOptions& options,
+                                       uint64_t size) {
+  ASSIGN_OR_RETURN(ScopedBuffer buffer,
+                   client.AllocateScoped(size, "", Location::kHost, options));
   ASSIGN_OR_RETURN(Mapping mapping,
                    client.Map(buffer.ref(), MapAccess::kReadWrite, options));
   return absl::WrapUnique(
@@ -53,7 +53,7 @@ bool Window::reusable() const {
              copies_, [](const TicketPtr& copy) { return copy == nullptr; });
 }
 
-WindowPtr WindowPool::Take() {
+WindowPtr WindowPool::Take(uint64_t size) {
   while (true) {
     WindowPtr window;
     {
@@ -62,7 +62,7 @@ WindowPtr WindowPool::Take() {
       window = std::move(idle_.back());
       idle_.pop_back();
     }
-    if (window->reusable()) return window;
+    if (window->reusable() && window->bytes().size() >= size) return window;
   }
 }
 

@@ -25,11 +25,14 @@ class Window {
 
   static absl::StatusOr<std::unique_ptr<Window>> Open(
       const Client& client, std::shared_ptr<LocalChannel> channel,
-      const CallOptions& options);
+      const CallOptions& options, uint64_t size = kPanes * kPaneBytes);
 
+  BufferRef buffer() const { return buffer_.ref(); }
+  absl::Span<char> bytes() const {
+    return {static_cast<char*>(mapping_.data()), mapping_.size()};
+  }
   absl::Span<char> pane(int index) const {
-    return {static_cast<char*>(mapping_.data()) + index * kPaneBytes,
-            kPaneBytes};
+    return bytes().subspan(index * kPaneBytes, kPaneBytes);
   }
 
   // Each starts a copy. `spec` gives its other end and its size.
@@ -60,8 +63,8 @@ using WindowPtr = std::unique_ptr<Window>;
 // safe.
 class WindowPool {
  public:
-  // Null if there is none.
-  WindowPtr Take() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Null if there is none of that size or more.
+  WindowPtr Take(uint64_t size = 0) ABSL_LOCKS_EXCLUDED(mutex_);
   void Return(WindowPtr window) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:

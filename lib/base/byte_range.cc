@@ -10,9 +10,8 @@ absl::StatusOr<ByteRange> CheckRange(const Range& range, uint64_t limit) {
     return Error(Reason::kOutOfRange, "offset %d is past the end, at %d bytes",
                  range.offset, limit);
   }
-  const uint64_t room = limit - range.offset;
-  const uint64_t size = range.size.value_or(room);
-  if (size > room) {
+  const uint64_t size = range.size.value_or(limit - range.offset);
+  if (!Fits(range.offset, size, limit)) {
     return Error(Reason::kOutOfRange,
                  "%d bytes at offset %d run past the end, at %d bytes", size,
                  range.offset, limit);

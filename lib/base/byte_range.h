@@ -33,7 +33,12 @@ struct ByteRange {
   uint64_t end = 0;
 };
 
-// The one bounds check: `range` must lie within `limit` bytes.
+// The one bounds check.
+constexpr bool Fits(uint64_t offset, uint64_t size, uint64_t limit) {
+  return offset <= limit && size <= limit - offset;
+}
+
+// The same with an error: `range` must lie within `limit` bytes.
 absl::StatusOr<ByteRange> CheckRange(const Range& range, uint64_t limit);
 
 // The same for a buffer of `size` bytes, which an error names.

@@ -50,6 +50,7 @@ constexpr ReasonRow kReasons[] = {
     {kBufferMapped, Code::kFailedPrecondition, "BUFFER_MAPPED"},
     {kCannotShare, Code::kFailedPrecondition, "CANNOT_SHARE"},
     {kForked, Code::kFailedPrecondition, "FORKED"},
+    {kOverlap, Code::kInvalidArgument, "OVERLAP"},
 };
 
 const ReasonRow& RowOf(Reason reason) {

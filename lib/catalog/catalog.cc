@@ -63,7 +63,7 @@ void Catalog::Apply(CounterRecord record) {
     counters_.erase(record.name);
     return;
   }
-  risen_.push_back(KeyOfName(record.name));
+  risen_.push_back(KeyOfCounter(record.name));
   CounterRecord& stored = counters_[record.name];
   stored = std::move(record);
 }
@@ -72,19 +72,26 @@ void Catalog::EraseMapping(Id id) {
   const MappingRecord record = std::move(mappings_.extract(id).mapped());
   MappingCounts& counts = mapping_counts_.at(record.buffer);
   counts.read_only -= !record.writable;
-  if (--counts.all == 0) mapping_counts_.erase(record.buffer);
+  if (--counts.all == 0) {
+    mapping_counts_.erase(record.buffer);
+    suspects_.push_back(record.buffer);
+  }
   leases_.at(record.lease).mappings.erase(id);
+  ++erasures_;
+}
+
+void Catalog::EraseBuffer(Id id) {
+  Unindex(buffers_.at(id));
+  buffers_.erase(id);
   ++erasures_;
 }
 
 void Catalog::Apply(Erase erase) {
   if (mappings_.contains(erase.id)) {
     EraseMapping(erase.id);
-  } else if (const auto buffer = buffers_.find(erase.id);
-             buffer != buffers_.end()) {
-    Unindex(buffer->second);
-    buffers_.erase(buffer);
-    ++erasures_;
+  } else if (buffers_.contains(erase.id)) {
+    mapping_counts_.contains(erase.id) ? Orphan(erase.id)
+                                       : EraseBuffer(erase.id);
   } else if (const auto lease = leases_.find(erase.id);
              lease != leases_.end()) {
     const LeaseEntry& entry = lease->second;
@@ -99,7 +106,7 @@ void Catalog::Apply(Erase erase) {
   } else if (const auto kernel = kernels_.find(erase.id);
              kernel != kernels_.end()) {
     const KernelEntry& entry = kernel->second;
-    while (!entry.buffers.empty()) Apply(Erase{*entry.buffers.begin()});
+    while (!entry.buffers.empty()) EraseBuffer(*entry.buffers.begin());
     kernel_names_.erase(entry.record.name);
     kernels_.erase(kernel);
     ++erasures_;
@@ -122,8 +129,7 @@ void Catalog::Unindex(const BufferRecord& buffer) {
   kernel.buffer_bytes -= buffer.size;
   if (!buffer.name.empty()) {
     buffer_names_.erase(buffer.name);
-    uint64_t& floor = generation_floors_[FloorIndex(buffer.name)];
-    floor = std::max(floor, buffer.generation);
+    NoteGivenUp(buffer.name, buffer.generation);
   }
   if (buffer.lease != 0) leases_.at(buffer.lease).buffers.erase(buffer.id);
 }
@@ -136,8 +142,14 @@ void Catalog::Orphan(Id id) {
   suspects_.push_back(id);
 }
 
-size_t Catalog::FloorIndex(std::string_view name) const {
-  return std::hash<std::string_view>()(name) % generation_floors_.size();
+void Catalog::NoteGivenUp(std::string_view name, uint64_t generation) {
+  if (given_up_.size() == kMaxBuffers) {
+    for (const auto& [key, last] : std::exchange(given_up_, {})) {
+      generation_floor_ = std::max(generation_floor_, last);
+    }
+  }
+  uint64_t& last = given_up_[KeyOfName(name)];
+  last = std::max(last, generation);
 }
 
 absl::StatusOr<const KernelRecord*> Catalog::FindKernel(
@@ -224,15 +236,17 @@ uint64_t Catalog::counter(std::string_view name) const {
 }
 
 uint64_t Catalog::NextGeneration(std::string_view name) const {
-  const BufferRecord* current = BufferNamed(name);
-  return 1 +
-         (current ? current->generation : generation_floors_[FloorIndex(name)]);
+  if (const BufferRecord* current = BufferNamed(name)) {
+    return current->generation + 1;
+  }
+  const auto last = given_up_.find(KeyOfName(name));
+  return 1 + (last == given_up_.end() ? generation_floor_ : last->second);
 }
 
 bool Catalog::IsGarbage(Id id) const {
   const auto found = buffers_.find(id);
   return found != buffers_.end() && found->second.name.empty() &&
-         found->second.lease == 0 &&
+         found->second.lease == 0 && !mapping_counts_.contains(id) &&
          (found->second.lent || !hold_counts_.contains(id));
 }
 

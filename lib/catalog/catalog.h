@@ -40,7 +40,7 @@ class Catalog {
   // By name or by device UUID. An empty key means the first device's kernel.
   absl::StatusOr<const KernelRecord*> FindKernel(std::string_view key) const;
   const KernelRecord* kernel(Id id) const;
-  // An orphan is found only while a lease holds it.
+  // An orphan is found only while a lease or a mapping holds it.
   absl::StatusOr<const BufferRecord*> FindBuffer(const BufferRef& ref) const;
   // Finds any orphan too, for operations that were admitted earlier.
   absl::StatusOr<const BufferRecord*> BufferById(Id id) const;
@@ -67,7 +67,7 @@ class Catalog {
   // What publishing `name` now would make its generation.
   uint64_t NextGeneration(std::string_view name) const;
 
-  // Whether `id` is an orphan that no lease holds.
+  // Whether `id` is an orphan that no lease or mapping holds.
   bool IsGarbage(Id id) const;
   // The buffers that may have become garbage since the last call.
   std::vector<Id> TakeSuspects() { return std::exchange(suspects_, {}); }
@@ -111,10 +111,11 @@ class Catalog {
   void Apply(CounterRecord record);
   void Apply(Erase erase);
   void EraseMapping(Id id);
+  void EraseBuffer(Id id);
+  void NoteGivenUp(std::string_view name, uint64_t generation);
   void Index(const BufferRecord& buffer);
   void Unindex(const BufferRecord& buffer);
   void Orphan(Id id);
-  size_t FloorIndex(std::string_view name) const;
 
   Id last_id_;
   std::map<Id, KernelEntry> kernels_;
@@ -130,9 +131,11 @@ class Catalog {
   std::map<std::string, Id, std::less<>> kernel_names_;
   absl::flat_hash_map<std::string, Id> device_kernels_;
   absl::flat_hash_map<Id, uint64_t> hold_counts_;
-  // The highest generation given up by any name with this hash. It keeps a
-  // name's generations rising after a removal, in bounded memory.
-  std::array<uint64_t, 8192> generation_floors_{};
+  // These keep a name's generations rising after a removal, in bounded memory:
+  // the last generation of recent names by key, and the highest of all older
+  // ones.
+  absl::flat_hash_map<Id, uint64_t> given_up_;
+  uint64_t generation_floor_ = 0;
   std::vector<Id> suspects_;
   std::vector<Id> risen_;
   uint64_t erasures_ = 0;

@@ -35,7 +35,7 @@ struct KernelRecord {
 };
 
 // With neither name nor lease a buffer is an orphan, which lasts only while an
-// operation or a lease holds it.
+// operation, a lease or a mapping holds it.
 struct BufferRecord {
   Id id = 0;
   Tenant tenant = 0;
@@ -67,11 +67,14 @@ struct CounterRecord {
   uint64_t value = 0;
 };
 
-// Stands for a counter or a buffer's name in ordering and waiting. It is never
-// an id, and two names that share a key only wait or wake more than they need.
+// These stand for a buffer's name and a counter in ordering and waiting. A key
+// is never an id, and two names that share a key only wait or wake more than
+// they need.
 inline Id KeyOfName(std::string_view name) {
-  return std::hash<std::string_view>()(name) | Id{1} << 63;
+  return std::hash<std::string_view>()(name) << 1 | Id{1} << 63;
 }
+inline bool IsKey(Id id) { return id >> 63 != 0; }
+inline Id KeyOfCounter(std::string_view name) { return KeyOfName(name) | 1; }
 
 struct LeaseRecord {
   Id id = 0;
@@ -80,8 +83,8 @@ struct LeaseRecord {
   Id held = 0;
 };
 
-// Erasing a kernel erases its buffers. Erasing a lease erases its mappings and
-// orphans its buffers.
+// Erasing a mapped buffer only orphans it. Erasing a kernel erases all its
+// buffers. Erasing a lease erases its mappings and orphans its buffers.
 struct Erase {
   Id id = 0;
 };

@@ -59,6 +59,7 @@
   X(cuMemRelease, 10020)                   \
   X(cuMemSetAccess, 10020)                 \
   X(cuMemUnmap, 10020)                     \
+  X(cuMemcpy2DAsync, 3020)                 \
   X(cuMemcpyAsync, 4000)                   \
   X(cuMemsetD8Async, 3020)                 \
   X(cuModuleGetFunction, 2000)             \

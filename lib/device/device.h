@@ -5,6 +5,7 @@
 #define PEERCOPY_LIB_DEVICE_DEVICE_H_
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,6 +28,13 @@ inline Address AddressOf(const void* pointer) {
 }
 inline char* HostPointer(Address address) {
   return reinterpret_cast<char*>(address);
+}
+
+inline void GatherOnHost(absl::Span<const Segment> segments) {
+  for (const Segment& segment : segments) {
+    std::memcpy(HostPointer(segment.destination), HostPointer(segment.source),
+                segment.size);
+  }
 }
 
 inline constexpr int kMaxDevices = 64;
@@ -63,6 +71,12 @@ class Stream {
                             uint64_t size) = 0;
   virtual absl::Status Fill(Address destination, uint8_t value,
                             uint64_t size) = 0;
+  // A short copy from pinned memory that does not wait for a time slice.
+  virtual absl::Status UploadByEngine(Address destination, Address source,
+                                      uint64_t size) {
+    return Copy(destination, source, size);
+  }
+
   // Runs copies of `bytes` in all, in no order and for the cost of one. None is
   // empty. Unless there is only one, the segments themselves must be in pinned
   // memory and stay there until the next fence is passed.

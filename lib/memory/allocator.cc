@@ -38,18 +38,25 @@ absl::StatusOr<BlockPtr> Allocator::TryAllocateWhole(Location location,
   Budget::Charge device_charge = device_budget_.Reserve(on_device ? size : 0);
   if (!device_charge) return Exhausted(false, size);
 
+  Budget::Charge descriptor = descriptors_.Reserve(on_host ? 1 : 0);
+  if (!descriptor) {
+    return Error(Reason::kLimitReached,
+                 "host buffers hold %d file descriptors, and the rest are kept "
+                 "for clients; raise the daemon's limit on open files",
+                 descriptors_.limit());
+  }
   ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory,
                    device_.Allocate(location, size));
-  return reaper_.Adopt(std::make_unique<Block>(std::move(memory), size,
-                                               std::move(device_charge),
-                                               std::move(host_charge)));
+  return reaper_.Adopt(std::make_unique<Block>(
+      std::move(memory), size,
+      Block::Charges{std::move(device_charge), std::move(host_charge),
+                     std::move(descriptor)}));
 }
 
 absl::StatusOr<BlockPtr> Allocator::Borrow(const ForeignMemory& foreign) {
   ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory, device_.Borrow(foreign));
-  return reaper_.Adopt(std::make_unique<Block>(std::move(memory), foreign.size,
-                                               device_budget_.Reserve(0),
-                                               host_budget_.Reserve(0)));
+  return reaper_.Adopt(
+      std::make_unique<Block>(std::move(memory), foreign.size));
 }
 
 absl::Status Allocator::Exhausted(bool host, uint64_t size) const {

@@ -15,10 +15,12 @@ namespace peercopy {
 // and slow. It must outlive its blocks, which may not be zeroed.
 class Allocator {
  public:
-  Allocator(Device& device, Budget& host_budget, Reaper& reaper)
+  Allocator(Device& device, Budget& host_budget, Budget& descriptors,
+            Reaper& reaper)
       : device_(device),
         device_budget_(device.traits().info.memory_bytes),
         host_budget_(host_budget),
+        descriptors_(descriptors),
         reaper_(reaper) {}
 
   // At least `size` bytes, which is not 0. Small blocks share slabs.
@@ -38,6 +40,7 @@ class Allocator {
   Device& device_;
   Budget device_budget_;
   Budget& host_budget_;
+  Budget& descriptors_;
   Reaper& reaper_;
   SlabPool device_slabs_;
   SlabPool host_slabs_;

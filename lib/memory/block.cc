@@ -13,10 +13,8 @@ uint64_t BitOf(const Device& device) {
 
 }  // namespace
 
-Block::Block(std::unique_ptr<Memory> memory, uint64_t size,
-             Budget::Charge device_charge, Budget::Charge host_charge)
-    : allocation_(new Allocation{std::move(device_charge),
-                                 std::move(host_charge), std::move(memory)}),
+Block::Block(std::unique_ptr<Memory> memory, uint64_t size, Charges charges)
+    : allocation_(new Allocation{std::move(charges), std::move(memory)}),
       address_(allocation_->memory->address()),
       size_(size) {}
 

@@ -1,11 +1,13 @@
 #ifndef PEERCOPY_LIB_MEMORY_BLOCK_H_
 #define PEERCOPY_LIB_MEMORY_BLOCK_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/log/log.h"
 #include "lib/base/mutex.h"
 #include "lib/device/device.h"
 #include "lib/memory/budget.h"
@@ -22,9 +24,11 @@ using Storage = absl::InlinedVector<BlockPtr, 1>;
 // which is how memory is kept from reuse until the device is done with it.
 class Block {
  public:
-  // A whole allocation, with what it costs the device and the host.
-  Block(std::unique_ptr<Memory> memory, uint64_t size,
-        Budget::Charge device_charge, Budget::Charge host_charge);
+  // What an allocation costs. Its budgets get it back when the block goes.
+  using Charges = std::array<Budget::Charge, 3>;
+
+  // A whole allocation.
+  Block(std::unique_ptr<Memory> memory, uint64_t size, Charges charges = {});
   // A slot in `slab`.
   Block(BlockPtr slab, uint64_t offset, uint64_t size);
 
@@ -49,8 +53,7 @@ class Block {
  private:
   struct Allocation {
     // Declared first, so that they are refunded after the memory is gone.
-    Budget::Charge device_charge;
-    Budget::Charge host_charge;
+    Charges charges;
     std::unique_ptr<Memory> memory;
     Mutex granting;
     // One bit for each device ordinal.
@@ -69,6 +72,24 @@ class Block {
 };
 
 uint64_t Capacity(const Storage& storage);
+
+// A byte's address, and how many bytes of its block come before it and from it
+// on.
+struct Position {
+  Address address;
+  uint64_t before;
+  uint64_t rest;
+};
+
+inline Position Locate(const Storage& storage, uint64_t offset) {
+  for (const BlockPtr& block : storage) {
+    if (offset < block->size()) {
+      return {block->address() + offset, offset, block->size() - offset};
+    }
+    offset -= block->size();
+  }
+  LOG(FATAL) << "a transfer runs past its blocks";
+}
 
 }  // namespace peercopy
 

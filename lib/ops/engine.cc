@@ -13,7 +13,7 @@ absl::Status ShuttingDown() {
 }
 
 absl::Status Cancelled(const Progress& progress, const Work& work) {
-  if (!work.overwrites || progress.bytes_done == 0) {
+  if (work.overwrites.empty() || progress.bytes_done == 0) {
     return Error(Reason::kCancelled, "cancelled; nothing was changed");
   }
   return Error(
@@ -44,7 +44,17 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
 Engine::~Engine() { Drain(Duration::zero()); }
 
 OperationPtr Engine::Submit(const Caller& caller, VerbPtr verb) {
+  return Enter(caller, std::move(verb), /*tentative=*/false);
+}
+
+OperationPtr Engine::TrySubmit(const Caller& caller, VerbPtr verb) {
+  OperationPtr operation = Enter(caller, std::move(verb), /*tentative=*/true);
+  return operation->tentative_ ? nullptr : operation;
+}
+
+OperationPtr Engine::Enter(const Caller& caller, VerbPtr verb, bool tentative) {
   auto operation = std::make_shared<Operation>();
+  operation->tentative_ = tentative;
   operation->caller_ = caller;
   operation->verb_ = std::move(verb);
   Agenda agenda;
@@ -56,7 +66,11 @@ OperationPtr Engine::Submit(const Caller& caller, VerbPtr verb) {
     if (operation->status_.ok()) {
       pending_.emplace_hint(pending_.end(), operation->id_, operation);
       ordering_.Enter(*operation, operation->accesses_);
-      if (!operation->waiting()) Check(operation, agenda);
+      if (!operation->waiting()) {
+        Check(operation, agenda);
+      } else if (tentative) {
+        RequestCancel(*operation, agenda);
+      }
     } else {
       agenda.to_reply.push_back(operation);
     }
@@ -109,7 +123,8 @@ uint64_t Engine::pending_operations() const {
 }
 
 Scope Engine::ScopeOf(const Operation& operation) {
-  return {operation.caller_, operation.id_, catalog_, watches_, *fabric_};
+  return {operation.caller_, operation.id_, catalog_,
+          ordering_,         watches_,      *fabric_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
@@ -137,13 +152,15 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
     status = Park(*operation);
     if (status.ok()) return;
   }
+  if (operation->tentative_ && work.needs_preparing && !work.prepares_quickly) {
+    status.Update(absl::CancelledError());
+  }
   if (!status.ok() || (work.steps.empty() && !work.needs_preparing)) {
     agenda.to_reply.push_back(operation);
     return;
   }
-  if (work.overwrites) {
-    watches_.NoteWrite(work.overwrites->buffer, work.overwrites->range,
-                       operation->id_);
+  for (const Access& write : work.overwrites) {
+    watches_.NoteWrite(write.buffer, write.range, operation->id_);
   }
   agenda.to_start.push_back(operation);
 }
@@ -202,7 +219,8 @@ void Engine::Retire(Operation& operation, Agenda& agenda) {
   CollectGarbage(operation.accesses_);
   operation.frees_memory_ =
       catalog_.erasures() != erasures ||
-      (operation.work_.needs_preparing && !operation.status_.ok());
+      (operation.work_.needs_preparing && !operation.work_.prepares_quickly &&
+       !operation.status_.ok());
 }
 
 void Engine::CancelThoseOfEndedLeases(Agenda& agenda) {
@@ -230,46 +248,57 @@ void Engine::Perform(Agenda& agenda) {
 }
 
 void Engine::Start(OperationPtr operation) {
-  if (!operation->work_.needs_preparing) {
-    Continue(std::move(operation), absl::OkStatus());
-    return;
+  if (!operation->work_.needs_preparing || operation->work_.prepares_quickly) {
+    return PrepareAndRun(operation);
   }
   fabric_->slow_executor().Post(
-      [this, operation = std::move(operation)]() mutable {
-        absl::Status status;
-        if (!operation->progress_.cancelled) {
-          status = operation->verb_->Prepare(*fabric_, operation->work_);
-        }
-        if (ReasonOf(status) == Reason::kDeviceFailed) {
-          fabric_->health().Fail(status);
-        }
-        if (status.ok() && operation->progress_.cancelled) {
-          status = absl::CancelledError();
-        }
-        Continue(std::move(operation), std::move(status));
-      });
+      [this, operation = std::move(operation)] { PrepareAndRun(operation); });
 }
 
-void Engine::Continue(OperationPtr operation, absl::Status status) {
+void Engine::PrepareAndRun(const OperationPtr& operation) {
   Work& work = operation->work_;
   Progress& progress = operation->progress_;
-  if (status.ok() && operation->next_step_ < work.steps.size()) {
-    if (operation->next_step_ == 0) {
-      for (const Transfer& step : work.steps) progress.bytes_total += step.size;
+  absl::Status status;
+  if (work.needs_preparing) {
+    if (!progress.cancelled) status = operation->verb_->Prepare(*fabric_, work);
+    // Only device work tells a refusal by the driver from a fatal error.
+    if (ReasonOf(status) == Reason::kDeviceFailed) {
+      fabric_->Probe(Inspect([](const Catalog& catalog) {
+        return (*catalog.FindKernel(""))->lanes;
+      }));
     }
-    Transfer step = std::move(work.steps[operation->next_step_++]);
-    fabric_->Submit(
-        std::move(step), progress,
-        [this, operation = std::move(operation)](absl::Status landed) mutable {
-          Continue(std::move(operation), std::move(landed));
-        });
-    return;
+    if (progress.cancelled) status.Update(absl::CancelledError());
   }
+  // Once the last step is submitted, the operation may end at any moment.
+  auto steps = std::move(work.steps);
+  if (!status.ok()) steps.clear();
+  operation->running_steps_ = std::max<size_t>(steps.size(), 1);
+  if (steps.empty()) return EndStep(operation, status);
+  operation->tentative_ = false;
+  for (const Transfer& step : steps) progress.bytes_total += step.size;
+  for (Transfer& step : steps) {
+    step.client = operation->caller_.lease != 0 ? operation->caller_.lease
+                                                : operation->id_;
+    fabric_->Submit(std::move(step), progress,
+                    [this, operation](const absl::Status& landed) mutable {
+                      EndStep(std::move(operation), landed);
+                    });
+  }
+}
+
+void Engine::EndStep(OperationPtr operation, const absl::Status& status) {
   Agenda agenda;
   {
     MutexLock lock(mutex_);
-    operation->status_ = absl::IsCancelled(status) ? Cancelled(progress, work)
-                                                   : std::move(status);
+    absl::Status& outcome = operation->status_;
+    // A fatal error matters more than a cancellation.
+    if (!status.ok() && (outcome.ok() || absl::IsCancelled(outcome))) {
+      outcome = status;
+    }
+    if (--operation->running_steps_ > 0) return;
+    if (absl::IsCancelled(outcome)) {
+      outcome = Cancelled(operation->progress_, operation->work_);
+    }
     agenda.to_reply.push_back(std::move(operation));
     Settle(agenda);
   }
@@ -277,7 +306,9 @@ void Engine::Continue(OperationPtr operation, absl::Status status) {
 }
 
 void Engine::Reply(Operation& operation) {
-  Task reply = operation.verb_->TakeReply(operation.status_);
+  Task reply = operation.tentative_
+                   ? Task([] {})
+                   : operation.verb_->TakeReply(operation.status_);
   operation.verb_.reset();
   operation.work_.steps.clear();
   if (!operation.frees_memory_) {
@@ -285,7 +316,7 @@ void Engine::Reply(Operation& operation) {
     return;
   }
   // The caller may count on the memory being back.
-  fabric_->slow_executor().Post([this, reply = std::move(reply)]() mutable {
+  fabric_->brief_executor().Post([this, reply = std::move(reply)]() mutable {
     fabric_->FinishFreeing();
     SendReply(std::move(reply));
   });

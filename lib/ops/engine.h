@@ -36,7 +36,9 @@ class Operation : private Ordering::Ticket {
   VerbPtr verb_;
   Accesses accesses_;
   Work work_;
-  size_t next_step_ = 0;
+  size_t running_steps_ = 0;
+  // Set by TrySubmit() until the steps start.
+  bool tentative_ = false;
   Progress progress_;
   // How it ends, once that is known.
   absl::Status status_;
@@ -60,6 +62,11 @@ class Engine {
   // The verb's reply may come before this returns.
   OperationPtr Submit(const Caller& caller, VerbPtr verb)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  // Starts the verb's steps now, on this thread. If it would have to wait or is
+  // refused, gives null and drops it without a reply.
+  OperationPtr TrySubmit(const Caller& caller, VerbPtr verb)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
   // Asks it to stop. Its reply still comes only once its memory is quiet.
   void Cancel(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -88,6 +95,8 @@ class Engine {
   Engine(std::unique_ptr<Fabric> fabric, Id last_id)
       : fabric_(std::move(fabric)), catalog_(last_id) {}
 
+  OperationPtr Enter(const Caller& caller, VerbPtr verb, bool tentative)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   Scope ScopeOf(const Operation& operation)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Admit(Operation& operation)
@@ -113,8 +122,9 @@ class Engine {
 
   void Perform(Agenda& agenda) ABSL_LOCKS_EXCLUDED(mutex_);
   void Start(OperationPtr operation) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Goes on to the next step, or to the end, after one that gave `status`.
-  void Continue(OperationPtr operation, absl::Status status)
+  void PrepareAndRun(const OperationPtr& operation) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Ends the operation if that was its last step.
+  void EndStep(OperationPtr operation, const absl::Status& status)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Reply(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
   void SendReply(Task reply) ABSL_LOCKS_EXCLUDED(mutex_);

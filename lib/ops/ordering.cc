@@ -32,6 +32,16 @@ std::vector<Ordering::Ticket*> Ordering::Leave(Ticket& ticket) {
   return released;
 }
 
+std::vector<Id> Ordering::Heirs(Id key) const {
+  std::vector<Id> heirs;
+  const auto found = queues_.find(key);
+  if (found == queues_.end() || found->second.writers == 0) return heirs;
+  for (const Entry& entry : found->second.entries) {
+    if (entry.access.writes) heirs.push_back(entry.access.heir);
+  }
+  return heirs;
+}
+
 void Ordering::FindBlocker(Ticket& ticket) {
   ticket.blocker_ = nullptr;
   for (const auto& [queue, entry] : ticket.places_) {

@@ -17,6 +17,8 @@ struct Access {
   Id buffer = 0;
   ByteRange range;
   bool writes = false;
+  // For a write to a name's key: a buffer that may get the name.
+  Id heir = 0;
 };
 using Accesses = absl::InlinedVector<Access, 2>;
 
@@ -56,6 +58,9 @@ class Ordering {
   void Enter(Ticket& ticket, const Accesses& accesses);
   // Also for a ticket that still waits. Gives those that may now run.
   std::vector<Ticket*> Leave(Ticket& ticket);
+
+  // The heir of each pending write to `key`, which is 0 where it has none.
+  std::vector<Id> Heirs(Id key) const;
 
   bool InUse(Id buffer) const { return queues_.contains(buffer); }
 

@@ -22,18 +22,22 @@ struct Scope {
   const Caller& caller;
   Id operation;
   Catalog& catalog;
+  const Ordering& ordering;
   WriteWatches& watches;
   Fabric& fabric;
 };
 
 // What a checked operation has to do.
 struct Work {
-  // Run one after the other.
+  // They run side by side, so none writes what another touches.
   absl::InlinedVector<Transfer, 1> steps;
   // Asks for a call of Verb::Prepare().
   bool needs_preparing = false;
+  // Promises that it makes no driver call, and is too short to be worth a
+  // thread.
+  bool prepares_quickly = false;
   // The existing bytes that the steps change.
-  std::optional<Access> overwrites;
+  Accesses overwrites;
   // If set, asks to be checked again when the name with this key rises.
   Id awaits = 0;
 };

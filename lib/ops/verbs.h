@@ -9,6 +9,7 @@
 #include <string>
 
 #include "lib/ops/verb.h"
+#include "peercopy/batch.h"
 #include "peercopy/types.h"
 
 namespace peercopy::verbs {
@@ -18,6 +19,7 @@ VerbPtr CreateKernel(std::string name, std::string device, bool dedicated,
 VerbPtr DestroyKernel(std::string name, bool force, Done<KernelInfo> done);
 
 VerbPtr Allocate(NewBuffer buffer, uint64_t size, Done<BufferInfo> done);
+VerbPtr Describe(BufferRef buffer, Done<BufferInfo> done);
 VerbPtr Resize(BufferRef buffer, uint64_t size, Done<BufferInfo> done);
 VerbPtr Publish(BufferRef buffer, std::string name,
                 std::optional<uint64_t> if_generation, Done<BufferInfo> done);
@@ -40,6 +42,14 @@ VerbPtr Read(ReadSpec spec, Done<uint64_t> done);
 
 VerbPtr Checksum(BufferRef buffer, Range range, Done<ChecksumResult> done);
 VerbPtr Copy(CopySpec spec, Done<CopyResult> done);
+VerbPtr Broadcast(BroadcastSpec spec, Done<std::vector<CopyResult>> done);
+
+// A batch that stands for separate copies is refused if their callers could
+// tell.
+enum class Origin { kOneRequest, kSeparateCopies };
+// `arrays` keeps alive what `spec` refers to.
+VerbPtr CopyBatch(BatchSpec spec, std::shared_ptr<const void> arrays,
+                  Origin origin, Done<CopyResult> done);
 
 // These two give the counter's value, new or last.
 VerbPtr RaiseCounter(std::string name, Done<uint64_t> done);

@@ -22,6 +22,7 @@ class WriteWatches {
   void Close(const LeaseRecord& lease);
 
   void NoteWrite(Id buffer, ByteRange range, Id operation);
+  bool Watches(Id buffer) const { return watches_.contains(buffer); }
   bool WasWritten(const LeaseRecord& lease, ByteRange range) const;
 
  private:

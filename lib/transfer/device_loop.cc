@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/base/spin.h"
@@ -39,7 +40,18 @@ absl::Status DeviceLoop::AddInlet(std::shared_ptr<Inlet> inlet) {
 void DeviceLoop::TakeSubmitted() {
   if (!has_submitted_) return;
   MutexLock lock(mutex_);
-  running_.splice(running_.end(), submitted_);
+  for (; !submitted_.empty(); ++running_) {
+    Client*& client = clients_by_key_[submitted_.front().client];
+    if (client == nullptr) {
+      // Behind the others that have had no turn yet.
+      const auto served =
+          std::find_if(clients_.rbegin(), clients_.rend(),
+                       [](const Client& other) { return other.turns == 0; });
+      client = &*clients_.emplace(served.base(), submitted_.front().client);
+    }
+    client->running.splice(client->running.end(), submitted_,
+                           submitted_.begin());
+  }
   for (std::shared_ptr<Inlet>& inlet : new_inlets_) {
     inlets_.push_back(std::move(inlet));
   }
@@ -61,42 +73,81 @@ bool DeviceLoop::PollInlets() {
 bool DeviceLoop::Poll() {
   const bool any_admitted = PollInlets() || has_submitted_;
   TakeSubmitted();
-  // Jobs that moved go to the back, so those that found no room get it next.
-  Entries moved;
-  bool any_finished = false;
-  for (auto next = running_.begin(); next != running_.end();) {
-    const auto entry = next++;
-    const bool advanced = Advance(entry->job);
-    if (TryFinish(entry)) {
-      any_finished = true;
-    } else if (advanced) {
-      moved.splice(moved.end(), running_, entry);
-    }
-  }
-  const bool any_moved = !moved.empty();
-  running_.splice(running_.end(), moved);
-  return any_admitted || any_moved || any_finished;
+  bool any_served = false;
+  // All the room comes free first, so that no job just takes back its own.
+  for (Client& client : clients_) any_served |= Collect(client);
+  for (Client& client : clients_) any_served |= Issue(client);
+  if (any_served) Reorder();
+  return any_admitted || any_served;
 }
 
-bool DeviceLoop::Advance(Job& job) {
+bool DeviceLoop::Collect(Client& client) {
+  bool any = false;
+  for (auto next = client.running.begin(); next != client.running.end();) {
+    const auto entry = next++;
+    any |= Step(entry->job, &Job::Collect);
+    any |= TryFinish(client.running, entry);
+  }
+  return any;
+}
+
+bool DeviceLoop::Issue(Client& client) {
+  // Jobs that moved go to the back, so those that found no room get it next.
+  Entries moved;
+  for (auto next = client.running.begin(); next != client.running.end();) {
+    const auto entry = next++;
+    const double before = entry->job.turns();
+    if (!Step(entry->job, &Job::Issue)) continue;
+    client.turns += entry->job.turns() - before;
+    turns_since_fading_ += entry->job.turns() - before;
+    moved.splice(moved.end(), client.running, entry);
+  }
+  const bool any = !moved.empty();
+  client.running.splice(client.running.end(), moved);
+  return any;
+}
+
+void DeviceLoop::Reorder() {
+  // About 10 ms: long enough to even out, and too short to starve anyone.
+  constexpr double kHalfLife = 64;
+  if (turns_since_fading_ > kHalfLife) {
+    for (Client& client : clients_) client.turns /= 2;
+    turns_since_fading_ = 0;
+  }
+  // One that has had little is forgotten between its transfers.
+  constexpr double kLittle = 0.5;
+  std::erase_if(clients_, [this](const Client& client) {
+    return client.running.empty() && client.turns < kLittle &&
+           clients_by_key_.erase(client.key) > 0;
+  });
+  const auto fewer_turns = [](const Client& a, const Client& b) {
+    return a.turns < b.turns;
+  };
+  if (!std::ranges::is_sorted(clients_, fewer_turns)) {
+    clients_.sort(fewer_turns);
+  }
+}
+
+bool DeviceLoop::Step(Job& job, absl::StatusOr<bool> (Job::*step)()) {
   if (health_.failed()) return false;
-  const absl::StatusOr<bool> advanced = job.Advance();
+  const absl::StatusOr<bool> advanced = (job.*step)();
   if (!advanced.ok()) health_.Fail(advanced.status());
   return advanced.value_or(true);
 }
 
-bool DeviceLoop::TryFinish(Entries::iterator entry) {
+bool DeviceLoop::TryFinish(Entries& running, Entries::iterator entry) {
   Job& job = entry->job;
   absl::Status status = health_.status();
   if (status.ok() ? !job.finished() : job.cpu_busy()) return false;
   Done done = std::move(entry->done);
   if (status.ok()) {
     if (!job.complete()) status = MakeError(Reason::kCancelled, "cancelled");
-    running_.erase(entry);
+    running.erase(entry);
   } else {
     job.Abandon();
-    abandoned_.splice(abandoned_.end(), running_, entry);
+    abandoned_.splice(abandoned_.end(), running, entry);
   }
+  --running_;
   done(std::move(status));
   return true;
 }
@@ -118,7 +169,7 @@ bool DeviceLoop::Rest() {
   // Whatever comes after this last look wakes us.
   const bool found = Poll() || has_submitted_;
   if (!found && !stopping_) {
-    sleeper_.Sleep(running_.empty() ? std::nullopt : std::optional(kPause));
+    sleeper_.Sleep(running_ == 0 ? std::nullopt : std::optional(kPause));
   }
   for (const auto& inlet : inlets_) inlet->SetAsleep(false);
   return found;

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "lib/base/clock.h"
 #include "lib/base/executor.h"
@@ -19,16 +20,16 @@
 
 namespace peercopy {
 
-// Runs one device's transfers, taking turns chunk by chunk.
+// Runs one device's transfers chunk by chunk. Room on the device goes first to
+// the client that has lately had least of it.
 class DeviceLoop {
  public:
   // Called on the loop once the transfer's memory is quiet, or after a fatal
   // error, when that memory is kept from reuse instead.
   using Done = absl::AnyInvocable<void(absl::Status)>;
 
-  DeviceLoop(StagingPool pool, const ChunkLimits& limits, Executor& cpu,
-             Health& health)
-      : pool_(std::move(pool)), limits_(limits), cpu_(cpu), health_(health) {}
+  DeviceLoop(Workshop workshop, Health& health)
+      : workshop_(std::move(workshop)), health_(health) {}
   // Nothing may be running any more.
   ~DeviceLoop();
 
@@ -51,27 +52,43 @@ class DeviceLoop {
  private:
   struct Entry {
     Entry(DeviceLoop& loop, Transfer transfer, Progress& progress, Done done)
-        : job(std::move(transfer), loop.limits_, progress, loop.pool_,
-              loop.cpu_),
+        : client(transfer.client),
+          job(std::move(transfer), progress, loop.workshop_),
           done(std::move(done)) {}
+
+    uint64_t client;
     Job job;
     Done done;
   };
   using Entries = std::list<Entry>;
 
-  bool Advance(Job& job);
+  struct Client {
+    uint64_t key = 0;
+    // The turns that it has had, of which old ones count less and less.
+    double turns = 0;
+    Entries running;
+  };
+
+  // Each goes through the client's jobs, and says whether any moved or ended.
+  bool Collect(Client& client);
+  bool Issue(Client& client);
+  void Reorder();
+  // Gives whether the job moved.
+  bool Step(Job& job, absl::StatusOr<bool> (Job::*step)());
   // Ends the job if it can be ended.
-  bool TryFinish(Entries::iterator entry);
+  bool TryFinish(Entries& running, Entries::iterator entry);
   bool PollInlets();
   void TakeSubmitted() ABSL_LOCKS_EXCLUDED(mutex_);
   // Sleeps unless there is work, and says whether there was.
   bool Rest();
 
-  StagingPool pool_;
-  const ChunkLimits limits_;
-  Executor& cpu_;
+  Workshop workshop_;
   Health& health_;
-  Entries running_;
+  // In the order in which they are served.
+  std::list<Client> clients_;
+  absl::flat_hash_map<uint64_t, Client*> clients_by_key_;
+  double turns_since_fading_ = 0;
+  uint64_t running_ = 0;
   Entries abandoned_;
   std::vector<std::shared_ptr<Inlet>> inlets_;
   Sleeper sleeper_;

@@ -14,6 +14,7 @@ Runtime Runtime::Threaded() {
   // from holding up other allocations.
   return {.clock = std::make_unique<Clock>(),
           .slow = std::make_unique<ThreadPool>(4),
+          .brief = std::make_unique<ThreadPool>(2),
           .cpu = std::make_unique<ThreadPool>(std::min(UsableCores(), 8))};
 }
 
@@ -35,7 +36,7 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Create(
     RETURN_IF_ERROR(Annotate(fabric->AddLoop(device, options),
                              "cannot make the staging pool"));
   }
-  fabric->TestLinks(options);
+  fabric->router_.emplace(fabric->platform_, fabric->TestLinks(options));
   fabric->FinishFreeing();
   return fabric;
 }
@@ -44,17 +45,25 @@ Fabric::Fabric(Platform platform, const FabricOptions& options, Runtime runtime)
     : platform_(std::move(platform)),
       runtime_(std::move(runtime)),
       slot_bytes_(options.slot_bytes),
+      time_sliced_(options.time_sliced),
       host_budget_(options.host_budget),
-      reaper_(*runtime_.slow),
+      descriptors_(options.descriptors),
+      reaper_(*runtime_.brief),
       link_tester_(std::make_unique<LinkTester>(*runtime_.clock)) {
   for (const auto& device : platform_.devices) {
-    allocators_.push_back(
-        std::make_unique<Allocator>(*device, host_budget_, reaper_));
+    allocators_.push_back(std::make_unique<Allocator>(*device, host_budget_,
+                                                      descriptors_, reaper_));
   }
 }
 
 Fabric::~Fabric() {
+  for (size_t device = 0; device < stations_.size(); ++device) {
+    while (stations_[device].probing) {
+      runtime_.loop_threads ? std::this_thread::yield() : void(Poll(device));
+    }
+  }
   runtime_.slow->Stop();
+  runtime_.brief->Stop();
   runtime_.cpu->Stop();
   // What these hold goes back to the allocators.
   loops_.clear();
@@ -71,17 +80,29 @@ absl::Status Fabric::AddLoop(int device, const FabricOptions& options) {
       BlockPtr pinned,
       allocator(device).AllocateWhole(
           Location::kHost, options.staging_bytes / slot_bytes_ * slot_bytes_));
-  staging_bytes_ += pinned->size();
+  // 128 KiB by default: 5,000 segments, whose launch costs next to nothing
+  // each.
+  const uint64_t table_bytes = std::max(slot_bytes_ / 64, kKiB);
+  constexpr uint64_t kTables = 16;
+  ASSIGN_OR_RETURN(
+      BlockPtr tables,
+      allocator(device).AllocateWhole(Location::kHost, kTables * table_bytes));
+  staging_bytes_ += pinned->size() + tables->size();
   const DeviceTraits& traits = platform_.devices[device]->traits();
-  loops_.push_back(std::make_unique<DeviceLoop>(
-      StagingPool(std::move(pinned), slot_bytes_),
-      ChunkLimits{traits.local_chunk, traits.peer_chunk, slot_bytes_},
-      *runtime_.cpu, health_));
+  const ChunkLimits limits{traits.local_chunk, traits.peer_chunk, slot_bytes_};
+  stations_.emplace_back(limits);
+  loops_.push_back(
+      std::make_unique<DeviceLoop>(Workshop{limits,
+                                            {std::move(pinned), slot_bytes_},
+                                            {std::move(tables), table_bytes},
+                                            *runtime_.cpu},
+                                   health_));
   if (runtime_.loop_threads) loops_.back()->StartThread(traits.spin);
   return absl::OkStatus();
 }
 
-void Fabric::TestLinks(const FabricOptions& options) {
+std::vector<Link> Fabric::TestLinks(const FabricOptions& options) {
+  std::vector<Link> links;
   for (int from = 0; from < device_count(); ++from) {
     for (int to = 0; to < device_count(); ++to) {
       Device& source = *platform_.devices[from];
@@ -89,20 +110,21 @@ void Fabric::TestLinks(const FabricOptions& options) {
       const int a = source.traits().ordinal;
       const int b = destination.traits().ordinal;
       if (from == to) {
-        links_.emplace_back();
+        links.emplace_back();
       } else if (!options.peer_access ||
                  absl::c_linear_search(options.disabled_links,
                                        std::pair(a, b)) ||
                  absl::c_linear_search(options.disabled_links,
                                        std::pair(b, a))) {
-        links_.push_back(
+        links.push_back(
             {LinkState::kDisabled, "the operator switched peer access off"});
       } else {
-        links_.push_back(link_tester_->Test({source, allocator(from)},
-                                            {destination, allocator(to)}));
+        links.push_back(link_tester_->Test({source, allocator(from)},
+                                           {destination, allocator(to)}));
       }
     }
   }
+  return links;
 }
 
 TopologyInfo Fabric::Topology() const {
@@ -112,8 +134,9 @@ TopologyInfo Fabric::Topology() const {
     topology.devices.back().allocated_bytes = allocators_[from]->device_bytes();
     for (int to = 0; to < device_count(); ++to) {
       if (from == to) continue;
-      topology.links.push_back({info(from).uuid, info(to).uuid,
-                                link(from, to).state, link(from, to).reason});
+      const Link& link = router_->link(from, to);
+      topology.links.push_back(
+          {info(from).uuid, info(to).uuid, link.state, link.reason});
     }
   }
   return topology;
@@ -127,80 +150,36 @@ absl::StatusOr<std::shared_ptr<Lanes>> Fabric::OpenLanes(int device,
   ASSIGN_OR_RETURN(
       lanes->scratch,
       allocator(device).AllocateWhole(Location::kDevice, Lanes::kScratchBytes));
-  const DeviceTraits& traits = platform_.devices[device]->traits();
-  for (const auto& [lane, chunk] :
-       {std::pair(&lanes->local, traits.local_chunk),
-        std::pair(&lanes->peer, traits.peer_chunk),
-        std::pair(&lanes->download, slot_bytes_),
-        std::pair(&lanes->upload, slot_bytes_)}) {
+  Station& station = stations_[device];
+  for (const auto& [lane, backlog] :
+       {std::pair(&lanes->local, &station.local),
+        std::pair(&lanes->peer, &station.peer),
+        std::pair(&lanes->download, &station.download),
+        std::pair(&lanes->upload, &station.upload)}) {
     ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream,
                      lanes->context->CreateStream());
-    // One chunk running and one waiting leave no gap.
-    *lane = std::make_unique<Lane>(std::move(stream), 2 * chunk, clock());
+    *lane = std::make_unique<Lane>(
+        std::move(stream), *backlog,
+        time_sliced_ ? &router_->contention(device) : nullptr, clock());
   }
   return reaper_.Adopt(std::move(lanes));
 }
 
-absl::StatusOr<RouteChoice> Fabric::ChooseRoute(const Region& source,
-                                                const Region& destination,
-                                                RouteDemand demand) const {
-  if (source.location == Location::kHost ||
-      destination.location == Location::kHost) {
-    if (demand != RouteDemand::kAuto) {
-      return Error(
-          Reason::kRouteUnavailable,
-          "a direct or staged route needs two device buffers, and the %s "
-          "is in host memory",
-          source.location == Location::kHost ? "source" : "destination");
-    }
-    return RouteChoice{Route::kHost, "an end is in host memory"};
+void Fabric::Probe(const std::shared_ptr<Lanes>& lanes) {
+  // Each probe costs the computing process a switch of context and back.
+  constexpr Duration kInterval = std::chrono::milliseconds(50);
+  Station& station = stations_[lanes->device];
+  if (station.probing.exchange(true)) return;
+  const Instant now = clock().Now();
+  if (now < station.next_probe) {
+    station.probing = false;
+    return;
   }
-  if (demand == RouteDemand::kStaged) {
-    return RouteChoice{Route::kStaged, "the caller asked for it"};
-  }
-  if (source.lanes->device == destination.lanes->device) {
-    return RouteChoice{Route::kLocal, "both ends are on one device"};
-  }
-  const Link& between = link(source.lanes->device, destination.lanes->device);
-  if (between.state != LinkState::kVerified) {
-    return Stage(source, destination, demand, between.reason);
-  }
-  return RouteChoice{Route::kPeer, between.reason};
-}
-
-bool Fabric::HasPeerAccess(const Region& source,
-                           const Region& destination) const {
-  return std::ranges::all_of(destination.storage, [&](const BlockPtr& block) {
-    return block->HasAccess(*platform_.devices[source.lanes->device]);
-  });
-}
-
-absl::StatusOr<RouteChoice> Fabric::GrantPeerAccess(const Region& source,
-                                                    const Region& destination,
-                                                    RouteDemand demand) const {
-  for (const BlockPtr& block : destination.storage) {
-    const absl::Status granted =
-        block->GrantAccess(*platform_.devices[source.lanes->device]);
-    if (!granted.ok()) {
-      return Stage(
-          source, destination, demand,
-          Annotate(granted, "the destination refused access").message());
-    }
-  }
-  return ChooseRoute(source, destination, demand);
-}
-
-absl::StatusOr<RouteChoice> Fabric::Stage(const Region& source,
-                                          const Region& destination,
-                                          RouteDemand demand,
-                                          std::string_view cause) const {
-  std::string reason = absl::StrFormat(
-      "no direct route from %s to %s: %s", info(source.lanes->device).kernel,
-      info(destination.lanes->device).kernel, cause);
-  if (demand == RouteDemand::kDirect) {
-    return MakeError(Reason::kRouteUnavailable, reason);
-  }
-  return RouteChoice{Route::kStaged, std::move(reason)};
+  station.next_probe = now + kInterval;
+  loops_[lanes->device]->Submit(
+      {FillValue{}, Region{{lanes->scratch}, 0, Location::kDevice, lanes}, 1},
+      station.probe_progress,
+      [&station](const absl::Status&) { station.probing = false; });
 }
 
 void Fabric::Submit(Transfer transfer, Progress& progress,
@@ -210,6 +189,10 @@ void Fabric::Submit(Transfer transfer, Progress& progress,
   const Region* destination = std::get_if<Region>(&transfer.destination);
   if (owner == nullptr || (owner->location == Location::kHost && destination)) {
     owner = destination;
+  }
+  // Copies that go round a busy device would never see it become idle.
+  if (destination != nullptr && destination->lanes->local->device_busy()) {
+    Probe(destination->lanes);
   }
   DeviceLoop& loop = *loops_[owner->lanes->device];
   loop.Submit(std::move(transfer), progress, std::move(done));

@@ -15,6 +15,7 @@
 #include "lib/transfer/device_loop.h"
 #include "lib/transfer/health.h"
 #include "lib/transfer/link_tester.h"
+#include "lib/transfer/router.h"
 #include "lib/transfer/transfer.h"
 
 namespace peercopy {
@@ -26,6 +27,8 @@ struct Runtime {
   std::unique_ptr<Clock> clock;
   // For driver calls that can take long: allocating, pinning, making contexts.
   std::unique_ptr<Executor> slow;
+  // For those that need not wait behind them: freeing and exporting.
+  std::unique_ptr<Executor> brief;
   // For copying and hashing host memory.
   std::unique_ptr<Executor> cpu;
   // Without, the owner calls Fabric::Poll().
@@ -35,19 +38,19 @@ struct Runtime {
 struct FabricOptions {
   // All host memory in blocks, the staging pools included.
   uint64_t host_budget = 0;
+  // How many descriptors those blocks may hold.
+  uint64_t descriptors = 1 << 16;
   // For each device.
   uint64_t staging_bytes = 48 * kMiB;
   // Smaller slots lose speed on PCIe 5; larger ones hold up small copies.
   uint64_t slot_bytes = 8 * kMiB;
+  // Whether devices are shared with other processes in time slices, as GPUs
+  // are.
+  bool time_sliced = false;
   bool peer_access = true;
   // Pairs of device ordinals that are never tested or used, in either
   // direction.
   std::vector<std::pair<int, int>> disabled_links;
-};
-
-struct RouteChoice {
-  Route route = Route::kHost;
-  std::string reason;
 };
 
 // The devices with their memory, links and loops: all that moves bytes, with no
@@ -72,25 +75,20 @@ class Fabric {
   Health& health() { return health_; }
   Clock& clock() { return *runtime_.clock; }
   Executor& slow_executor() { return *runtime_.slow; }
+  Executor& brief_executor() { return *runtime_.brief; }
 
   // These three are slow.
   Allocator& allocator(int device) { return *allocators_[device]; }
   absl::StatusOr<std::shared_ptr<Lanes>> OpenLanes(int device, bool dedicated);
   void FinishFreeing() { reaper_.Drain(); }
 
-  // The route between two regions, or why the demand cannot be met.
-  absl::StatusOr<RouteChoice> ChooseRoute(const Region& source,
-                                          const Region& destination,
-                                          RouteDemand demand) const;
-  // A peer copy needs its source's device to have access to the destination.
-  bool HasPeerAccess(const Region& source, const Region& destination) const;
-  // Grants that access, which is slow. If it is refused, the route to take
-  // instead of the peer one; otherwise the peer route.
-  absl::StatusOr<RouteChoice> GrantPeerAccess(const Region& source,
-                                              const Region& destination,
-                                              RouteDemand demand) const;
+  const Router& router() const { return *router_; }
 
   void Submit(Transfer transfer, Progress& progress, DeviceLoop::Done done);
+  // Runs a little device work, to see how long it waits and whether it fails.
+  // Does nothing if that was done a moment ago.
+  void Probe(const std::shared_ptr<Lanes>& lanes);
+
   // The first device's loop polls the inlets. Wake it after closing one.
   absl::Status AddInlet(std::shared_ptr<Inlet> inlet) {
     return loops_.front()->AddInlet(std::move(inlet));
@@ -99,28 +97,41 @@ class Fabric {
   bool Poll(int device) { return loops_[device]->Poll(); }
 
  private:
-  Fabric(Platform platform, const FabricOptions& options, Runtime runtime);
+  // What all the contexts of one device share.
+  struct Station {
+    explicit Station(const ChunkLimits& limits)
+        : local(limits.local),
+          peer(limits.peer),
+          download(limits.slot),
+          upload(limits.slot) {}
 
+    Backlog local;
+    Backlog peer;
+    Backlog download;
+    Backlog upload;
+    // Held by the probe that is running.
+    std::atomic<bool> probing = false;
+    Instant next_probe;
+    Progress probe_progress;
+  };
+
+  Fabric(Platform platform, const FabricOptions& options, Runtime runtime);
   absl::Status AddLoop(int device, const FabricOptions& options);
-  void TestLinks(const FabricOptions& options);
-  const Link& link(int source, int destination) const {
-    return links_[source * device_count() + destination];
-  }
-  absl::StatusOr<RouteChoice> Stage(const Region& source,
-                                    const Region& destination,
-                                    RouteDemand demand,
-                                    std::string_view cause) const;
+  std::vector<Link> TestLinks(const FabricOptions& options);
 
   const Platform platform_;
   const Runtime runtime_;
   const uint64_t slot_bytes_;
+  const bool time_sliced_;
   uint64_t staging_bytes_ = 0;
   Health health_;
   Budget host_budget_;
+  Budget descriptors_;
   Reaper reaper_;
   std::vector<std::unique_ptr<Allocator>> allocators_;
   std::unique_ptr<LinkTester> link_tester_;
-  std::vector<Link> links_;
+  std::optional<Router> router_;
+  std::deque<Station> stations_;
   std::vector<std::unique_ptr<DeviceLoop>> loops_;
 };
 

@@ -5,19 +5,42 @@
 #include <utility>
 
 #include "lib/base/status.h"
-#include "lib/base/units.h"
 
 namespace peercopy {
+namespace {
 
-Job::Job(Transfer transfer, const ChunkLimits& limits, Progress& progress,
-         StagingPool& pool, Executor& cpu)
+// The driver sends a shorter upload with its commands, and not by a copy
+// engine.
+constexpr uint64_t kEngineUploadBytes = 32 * kKiB;
+
+// Splits `count` copies into two lists: into `slot`, one after the other, and
+// out of it again. The second list follows the first.
+void RouteThrough(Address slot, Segment* table, uint64_t count) {
+  for (Segment& in : absl::MakeSpan(table, count)) {
+    (&in)[count] = {std::exchange(in.destination, slot), slot, in.size};
+    slot += in.size;
+  }
+}
+
+Segment* TableAt(Address address) {
+  return reinterpret_cast<Segment*>(address);
+}
+
+}  // namespace
+
+Job::Job(Transfer transfer, Progress& progress, Workshop& workshop)
     : transfer_(std::move(transfer)),
-      plan_(transfer_, limits),
+      plan_(transfer_, workshop.limits),
       progress_(progress),
-      pool_(pool),
-      cpu_(cpu),
-      first_(MakeStage(plan_.first_hop())),
-      second_(MakeStage(plan_.second_hop())) {}
+      workshop_(workshop) {
+  const Region* destination = std::get_if<Region>(&transfer_.destination);
+  stages_.push_back(MakeStage(plan_.first_hop(), destination));
+  if (plan_.second_hop() == Hop::kNone) return;
+  stages_.push_back(MakeStage(plan_.second_hop(), destination));
+  for (const Region& another : transfer_.also_to) {
+    stages_.push_back(MakeStage(plan_.second_hop(), &another));
+  }
+}
 
 // The shared context if either end is in it: lent memory is open only there.
 const Lanes& Job::LocalLanes() const {
@@ -28,121 +51,179 @@ const Lanes& Job::LocalLanes() const {
 }
 
 // Each hop runs in the context of the end that it touches.
-Job::Stage Job::MakeStage(Hop hop) const {
+Job::Stage Job::MakeStage(Hop hop, const Region* destination) const {
   const Region* source = std::get_if<Region>(&transfer_.source);
-  const Region* destination = std::get_if<Region>(&transfer_.destination);
   switch (hop) {
     case Hop::kLocal:
-      return {hop, LocalLanes().local.get()};
+      return {hop, destination, LocalLanes().local.get()};
     case Hop::kPeer:
-      return {hop, source->lanes->peer.get()};
+      return {hop, destination, source->lanes->peer.get()};
     case Hop::kDownload:
-      return {hop, source->lanes->download.get()};
+      return {hop, destination, source->lanes->download.get()};
     case Hop::kUpload:
-      return {hop, destination->lanes->upload.get()};
+      return {hop, destination, destination->lanes->upload.get()};
     default:
-      return {hop};
+      return {hop, destination};
   }
 }
 
-absl::StatusOr<bool> Job::Advance() {
-  const auto steps = [this] {
-    return first_.started + first_.landed + second_.started + second_.landed;
-  };
-  const uint64_t steps_before = steps();
-  RETURN_IF_ERROR(Collect(first_));
-  RETURN_IF_ERROR(Collect(second_));
+absl::StatusOr<bool> Job::Collect() {
+  bool moved = false;
+  for (Stage& stage : stages_) {
+    ASSIGN_OR_RETURN(const bool landed, Collect(stage));
+    moved |= landed;
+  }
+  if (moved) Retire();
+  return moved;
+}
 
-  if (staged() && second_.started < first_.landed && HasRoom(second_)) {
-    const InFlight& next = At(second_.started);
-    RETURN_IF_ERROR(Start(second_, next.chunk.destination, next.slot));
+absl::StatusOr<bool> Job::Issue() {
+  bool moved = false;
+  for (Stage& stage : absl::MakeSpan(stages_).subspan(1)) {
+    if (stage.started == first().landed || !HasRoom(stage)) continue;
+    RETURN_IF_ERROR(Start(stage, Unloading(stage)));
+    moved = true;
   }
-  const uint64_t in_flight = first_.started - retired();
-  const bool window_open = staged()
-                               ? in_flight < kStagedWindow && !pool_.exhausted()
-                               : in_flight < kWindow;
-  if (WantsMore() && window_open && HasRoom(first_)) {
-    InFlight& next = At(first_.started);
-    next.chunk = plan_.Next();
-    if (staged()) next.slot = pool_.Take();
-    RETURN_IF_ERROR(Start(first_, staged() ? next.slot : next.chunk.destination,
-                          next.chunk.source));
-  }
-  return steps() != steps_before;
+  if (!CanStartChunk()) return moved;
+  RETURN_IF_ERROR(StartChunk());
+  return true;
 }
 
 bool Job::HasRoom(const Stage& stage) const {
-  if (stage.lane != nullptr) return stage.lane->HasRoom();
+  if (stage.lane != nullptr) return stage.lane->HasRoom(small());
   return !plan_.serial() || stage.started == stage.landed;
 }
 
-absl::Status Job::Collect(Stage& stage) {
-  const bool last = &stage == &second_ || !staged();
-  for (; stage.landed < stage.started; ++stage.landed) {
-    const InFlight& oldest = At(stage.landed);
-    bool landed = !oldest.on_cpu;
-    if (stage.lane != nullptr) {
-      ASSIGN_OR_RETURN(landed, stage.lane->Landed(oldest.ticket));
-    }
-    if (!landed) break;
-    if (last) {
-      if (staged()) pool_.Return(oldest.slot);
-      progress_.bytes_done += oldest.chunk.size;
-    }
-  }
-  return absl::OkStatus();
+bool Job::CanStartChunk() const {
+  return WantsMore() &&
+         first().started - retired_ < (staged() ? kStagedWindow : kWindow) &&
+         !(staged() && workshop_.slots.exhausted()) &&
+         !(plan_.is_batch() && workshop_.tables.exhausted()) &&
+         HasRoom(first());
 }
 
-absl::Status Job::Start(Stage& stage, Address destination, Address source) {
+absl::Status Job::StartChunk() {
+  InFlight& next = At(first().started);
+  if (plan_.is_batch()) {
+    next.table = workshop_.tables.Take();
+    const uint64_t capacity =
+        workshop_.tables.slot_bytes() / sizeof(Segment) / stages_.size();
+    next.chunk = plan_.Next({TableAt(next.table), capacity});
+  } else {
+    next.chunk = plan_.Next();
+  }
+  const Chunk& chunk = next.chunk;
+  Move move{{chunk.destination, chunk.source, chunk.size},
+            {TableAt(next.table), chunk.segments}};
+  if (staged()) {
+    move.only.destination = next.slot = workshop_.slots.Take();
+    RouteThrough(next.slot, TableAt(next.table), chunk.segments);
+  }
+  return Start(stages_.front(), move);
+}
+
+Job::Move Job::Unloading(const Stage& stage) {
+  const InFlight& next = At(stage.started);
+  const Chunk& chunk = next.chunk;
+  const Region* const own = stage.destination;
+  return {{own == first().destination
+               ? chunk.destination
+               : Locate(own->storage, own->offset + chunk.offset).address,
+           next.slot, chunk.size},
+          {TableAt(next.table) + chunk.segments, chunk.segments}};
+}
+
+absl::StatusOr<bool> Job::Collect(Stage& stage) {
+  const uint64_t before = stage.landed;
+  for (; stage.landed < stage.started; ++stage.landed) {
+    bool landed = !At(stage.landed).on_cpu;
+    if (stage.lane != nullptr) {
+      ASSIGN_OR_RETURN(
+          landed, stage.lane->Landed(stage.tickets[stage.landed % kWindow]));
+    }
+    if (!landed) break;
+  }
+  return stage.landed != before;
+}
+
+void Job::Retire() {
+  for (const uint64_t landed =
+           std::ranges::min_element(stages_, {}, &Stage::landed)->landed;
+       retired_ < landed; ++retired_) {
+    const InFlight& oldest = At(retired_);
+    if (staged()) workshop_.slots.Return(oldest.slot);
+    if (plan_.is_batch()) workshop_.tables.Return(oldest.table);
+    progress_.bytes_done += oldest.chunk.size;
+  }
+}
+
+absl::Status Job::Start(Stage& stage, const Move& move) {
   // Less than this is done sooner than a thread wakes.
   constexpr uint64_t kInlineBytes = 64 * kKiB;
-  InFlight& next = At(stage.started++);
-  const uint64_t size = next.chunk.size;
+  const uint64_t index = stage.started++;
+  InFlight& next = At(index);
+  const uint64_t size = move.only.size;
   if (stage.lane != nullptr) {
-    ASSIGN_OR_RETURN(next.ticket, stage.lane->Issue(size, [&](Stream& stream) {
-      return Queue(stream, destination, source, size);
-    }));
+    const bool sliced =
+        stage.hop == Hop::kLocal ||
+        (stage.hop == Hop::kUpload && size <= kEngineUploadBytes / 2 &&
+         !stage.lane->device_busy());
+    ASSIGN_OR_RETURN(
+        stage.tickets[index % kWindow],
+        stage.lane->Issue({size, small(), sliced}, [&](Stream& stream) {
+          return Queue(stream, stage, move);
+        }));
   } else if (size <= kInlineBytes) {
-    RunOnCpu(next.chunk, destination, source);
+    RunOnCpu(next.chunk.offset, move);
   } else {
     next.on_cpu = true;
-    cpu_.Post([this, &next, destination, source] {
-      RunOnCpu(next.chunk, destination, source);
+    workshop_.cpu.Post([this, &next, move] {
+      RunOnCpu(next.chunk.offset, move);
       next.on_cpu = false;
     });
   }
   return absl::OkStatus();
 }
 
-absl::Status Job::Queue(Stream& stream, Address destination, Address source,
-                        uint64_t size) const {
+absl::Status Job::Queue(Stream& stream, const Stage& stage,
+                        const Move& move) const {
+  const auto [destination, source, size] = move.only;
+  if (!move.table.empty()) return stream.Gather(move.table, size);
   if (const auto* fill = std::get_if<FillValue>(&transfer_.source)) {
     return stream.Fill(destination, fill->value, size);
   }
-  if (!plan_.bounces()) {
-    // Up to here, a gather is known to have landed sooner than a copy is.
-    constexpr uint64_t kGatherBytes = 256 * kKiB;
-    return first_.hop == Hop::kLocal && size <= kGatherBytes
-               ? stream.Gather({{destination, source, size}}, size)
-               : stream.Copy(destination, source, size);
+  if (plan_.bounces()) {
+    const Address scratch = LocalLanes().scratch->address();
+    RETURN_IF_ERROR(stream.Copy(scratch, source, size));
+    return stream.Copy(destination, scratch, size);
   }
-  const Address scratch = LocalLanes().scratch->address();
-  RETURN_IF_ERROR(stream.Copy(scratch, source, size));
-  return stream.Copy(destination, scratch, size);
+  // Up to here, a gather is known to have landed sooner than a copy is.
+  constexpr uint64_t kGatherBytes = 256 * kKiB;
+  if (stage.hop == Hop::kLocal && size <= kGatherBytes) {
+    return stream.Gather({move.only}, size);
+  }
+  if (stage.hop == Hop::kUpload && size < kEngineUploadBytes &&
+      stage.lane->device_busy()) {
+    return stream.UploadByEngine(destination, source, size);
+  }
+  return stream.Copy(destination, source, size);
 }
 
-void Job::RunOnCpu(const Chunk& chunk, Address destination,
-                   Address source) const {
-  char* const to = HostPointer(destination);
-  const char* const from = HostPointer(source);
-  if (const auto* consumer = std::get_if<Consumer>(&transfer_.destination)) {
-    consumer->consume(chunk.offset, {from, chunk.size});
+void Job::RunOnCpu(uint64_t offset, const Move& move) const {
+  char* const to = HostPointer(move.only.destination);
+  const char* const from = HostPointer(move.only.source);
+  const uint64_t size = move.only.size;
+  if (!move.table.empty()) {
+    GatherOnHost(move.table);
+  } else if (const auto* consumer =
+                 std::get_if<Consumer>(&transfer_.destination)) {
+    consumer->consume(offset, {from, size});
   } else if (const auto* producer = std::get_if<Producer>(&transfer_.source)) {
-    producer->produce(chunk.offset, {to, chunk.size});
+    producer->produce(offset, {to, size});
   } else if (const auto* fill = std::get_if<FillValue>(&transfer_.source)) {
-    std::memset(to, fill->value, chunk.size);
+    std::memset(to, fill->value, size);
   } else {
-    std::memmove(to, from, chunk.size);
+    std::memmove(to, from, size);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "absl/functional/any_invocable.h"
+#include "absl/container/inlined_vector.h"
 #include "lib/base/executor.h"
 #include "lib/memory/staging_pool.h"
 #include "lib/transfer/plan.h"
@@ -13,26 +13,38 @@
 
 namespace peercopy {
 
+// What a device loop lends to its jobs.
+struct Workshop {
+  ChunkLimits limits;
+  // For bytes on their way, and for the segments of a gather.
+  StagingPool slots;
+  StagingPool tables;
+  Executor& cpu;
+};
+
 // One running transfer: a pipeline of chunks, each making one or two hops. All
 // calls are made by the device loop that owns it.
 class Job {
  public:
-  Job(Transfer transfer, const ChunkLimits& limits, Progress& progress,
-      StagingPool& pool, Executor& cpu);
+  Job(Transfer transfer, Progress& progress, Workshop& workshop);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
 
-  // Notes what has landed and queues at most one more chunk on each hop. Gives
-  // whether anything happened. An error is fatal to the device.
-  absl::StatusOr<bool> Advance();
+  // One notes what has landed; the other queues at most one more chunk on each
+  // hop. Each gives whether anything happened. An error is fatal to the device.
+  absl::StatusOr<bool> Collect();
+  absl::StatusOr<bool> Issue();
+
+  // The device time that it has asked for so far, where a full chunk is 1.
+  double turns() const { return plan_.turns(); }
 
   // Whether it has nothing in flight and nothing more to start.
-  bool finished() const { return retired() == first_.started && !WantsMore(); }
+  bool finished() const { return retired_ == first().started && !WantsMore(); }
   // Once finished: whether every byte was moved.
   bool complete() const { return plan_.done(); }
+
   // Whether a CPU thread may still call into the transfer's ends.
   bool cpu_busy() const;
-
   // After a fatal error: drops all but the memory, which may still be in use.
   void Abandon();
 
@@ -44,38 +56,54 @@ class Job {
   struct InFlight {
     Chunk chunk;
     Address slot = 0;
-    uint64_t ticket = 0;
+    Address table = 0;
     std::atomic<bool> on_cpu = false;
   };
+
   // Chunks pass through a stage in order.
   struct Stage {
     Hop hop = Hop::kNone;
+    // Where its bytes end up, unless that is a Consumer.
+    const Region* destination = nullptr;
     Lane* lane = nullptr;
     uint64_t started = 0;
     uint64_t landed = 0;
+    std::array<uint64_t, kWindow> tickets;
   };
 
-  bool staged() const { return second_.hop != Hop::kNone; }
-  uint64_t retired() const { return (staged() ? second_ : first_).landed; }
+  // Segments for one stage to move. `table` is empty if `only` is all.
+  struct Move {
+    Segment only;
+    absl::Span<const Segment> table;
+  };
+
+  const Stage& first() const { return stages_.front(); }
+  bool staged() const { return stages_.size() > 1; }
+  bool small() const { return transfer_.size <= Backlog::kSmallBytes; }
   bool WantsMore() const { return !plan_.done() && !progress_.cancelled; }
   InFlight& At(uint64_t index) { return in_flight_[index % kWindow]; }
 
   const Lanes& LocalLanes() const;
-  Stage MakeStage(Hop hop) const;
+  Stage MakeStage(Hop hop, const Region* destination) const;
   bool HasRoom(const Stage& stage) const;
-  absl::Status Collect(Stage& stage);
-  absl::Status Start(Stage& stage, Address destination, Address source);
-  absl::Status Queue(Stream& stream, Address destination, Address source,
-                     uint64_t size) const;
-  void RunOnCpu(const Chunk& chunk, Address destination, Address source) const;
+  bool CanStartChunk() const;
+  absl::Status StartChunk();
+  // Out of the slot, for a stage after the first.
+  Move Unloading(const Stage& stage);
+  absl::StatusOr<bool> Collect(Stage& stage);
+  void Retire();
+  absl::Status Start(Stage& stage, const Move& move);
+  absl::Status Queue(Stream& stream, const Stage& stage,
+                     const Move& move) const;
+  void RunOnCpu(uint64_t offset, const Move& move) const;
 
   Transfer transfer_;
   Plan plan_;
   Progress& progress_;
-  StagingPool& pool_;
-  Executor& cpu_;
-  Stage first_;
-  Stage second_;
+  Workshop& workshop_;
+  // The first hop, and then a second one for each destination.
+  absl::InlinedVector<Stage, 2> stages_;
+  uint64_t retired_ = 0;
   std::array<InFlight, kWindow> in_flight_;
 };
 

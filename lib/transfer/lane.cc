@@ -1,21 +1,15 @@
 #include "lib/transfer/lane.h"
 
-#include <algorithm>
-
 #include "lib/base/status.h"
 
 namespace peercopy {
 
 absl::StatusOr<uint64_t> Lane::Issue(
-    uint64_t bytes, absl::FunctionRef<absl::Status(Stream&)> queue) {
-  // Each piece of work takes device time, however small it is.
-  constexpr uint64_t kMaxQueued = 64;
-  bytes = std::max(bytes, window_ / kMaxQueued);
+    const Load& load, absl::FunctionRef<absl::Status(Stream&)> queue) {
   MutexLock lock(mutex_);
   RETURN_IF_ERROR(queue(*stream_));
   RETURN_IF_ERROR(stream_->Fence());
-  queued_.push_back(bytes);
-  queued_bytes_ += bytes;
+  backlog_.Add(queued_.emplace_back(load));
   return landed_ + queued_.size();
 }
 
@@ -26,25 +20,35 @@ absl::StatusOr<bool> Lane::Landed(uint64_t ticket) {
   MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(const uint64_t passed, stream_->Poll());
   if (passed < ticket) {
-    RETURN_IF_ERROR(CheckForStall());
+    RETURN_IF_ERROR(NoteFruitlessPoll());
     return false;
   }
+  if (OldestIsTimed()) {
+    // No GPU copies within itself more slowly.
+    constexpr uint64_t kBytesPerNanosecond = 100;
+    contention_->Note(waited_ -
+                      Duration(queued_.front().bytes / kBytesPerNanosecond));
+  }
   for (; landed_ < passed; ++landed_) {
-    queued_bytes_ -= queued_.front();
+    backlog_.Remove(queued_.front());
     queued_.pop_front();
   }
   fruitless_polls_ = 0;
+  waited_ = {};
   return true;
 }
 
-absl::Status Lane::CheckForStall() {
-  // Counting polls first keeps the clock off the fast path, and keeps a pause
-  // of this process from looking like a stall of the device.
-  constexpr uint64_t kPollsPerCheck = 1024;
-  if (++fruitless_polls_ % kPollsPerCheck != 0) return absl::OkStatus();
-  const Instant now = clock_.Now();
-  if (fruitless_polls_ == kPollsPerCheck) stalled_since_ = now;
-  if (now - stalled_since_ < kStallLimit) return absl::OkStatus();
+// Only time between two polls that found the work unfinished counts, so a pause
+// of this process never looks like a delay on the device.
+absl::Status Lane::NoteFruitlessPoll() {
+  // Counting polls first keeps the clock off the fast path.
+  const uint64_t polls_per_look = OldestIsTimed() ? 2 : 1024;
+  if (++fruitless_polls_ % polls_per_look != 0) return absl::OkStatus();
+  if (fruitless_polls_ == polls_per_look) {
+    waiting_since_ = last_look_ = clock_.Now();
+  }
+  waited_ = std::exchange(last_look_, clock_.Now()) - waiting_since_;
+  if (waited_ < kStallLimit) return absl::OkStatus();
   return Error(Reason::kDeviceFailed,
                "device work did not finish in %g seconds",
                Seconds(kStallLimit));

@@ -12,23 +12,66 @@
 #include "lib/base/units.h"
 #include "lib/device/device.h"
 #include "lib/memory/block.h"
+#include "lib/transfer/contention.h"
 
 namespace peercopy {
 
-// A stream that device loops share, with a bound on what is queued. A copy
-// engine serves its queue in order, so only that bound keeps it fair.
+// One piece of work for a lane.
+struct Load {
+  uint64_t bytes = 0;
+  // Whether its whole transfer is small.
+  bool small = false;
+  // Whether it waits for a time slice while another process computes.
+  bool sliced = false;
+};
+
+// Bounds what is queued for one of a device's engines, by all its contexts. An
+// engine serves its queue in order, so only this bound keeps it fair.
+class Backlog {
+ public:
+  // Small transfers are counted apart, so that they wait only for what is
+  // queued already, and neither kind can shut the other out.
+  static constexpr uint64_t kSmallBytes = 256 * kKiB;
+
+  // One chunk running and one waiting leave no gap.
+  explicit Backlog(uint64_t chunk_bytes) : window_(2 * chunk_bytes) {}
+
+  bool HasRoom(bool small) const { return queued_[small] < window_; }
+  void Add(const Load& load) { queued_[load.small] += Weight(load); }
+  void Remove(const Load& load) { queued_[load.small] -= Weight(load); }
+
+ private:
+  // Each piece of work takes device time, however small it is.
+  uint64_t Weight(const Load& load) const {
+    constexpr uint64_t kMaxQueued = 32;
+    return std::max(load.bytes, window_ / kMaxQueued);
+  }
+
+  const uint64_t window_;
+  std::atomic<uint64_t> queued_[2] = {};
+};
+
+// A stream that device loops share.
 class Lane {
  public:
   // Work that takes this long is taken never to finish.
   static constexpr Duration kStallLimit = std::chrono::seconds(60);
 
-  Lane(std::unique_ptr<Stream> stream, uint64_t window, Clock& clock)
-      : window_(window), clock_(clock), stream_(std::move(stream)) {}
+  // `contention` may be null.
+  Lane(std::unique_ptr<Stream> stream, Backlog& backlog, Contention* contention,
+       Clock& clock)
+      : backlog_(backlog),
+        contention_(contention),
+        clock_(clock),
+        stream_(std::move(stream)) {}
 
-  bool HasRoom() const { return queued_bytes_ < window_; }
+  bool HasRoom(bool small) const { return backlog_.HasRoom(small); }
+  bool device_busy() const {
+    return contention_ != nullptr && contention_->busy();
+  }
 
-  // Lets `queue` put `bytes` of work on the stream, and gives a ticket for it.
-  absl::StatusOr<uint64_t> Issue(uint64_t bytes,
+  // Lets `queue` put the work on the stream, and gives a ticket for it.
+  absl::StatusOr<uint64_t> Issue(const Load& load,
                                  absl::FunctionRef<absl::Status(Stream&)> queue)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -37,18 +80,24 @@ class Lane {
   absl::StatusOr<bool> Landed(uint64_t ticket) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  absl::Status CheckForStall() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool OldestIsTimed() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return contention_ != nullptr && queued_.front().sliced;
+  }
+  absl::Status NoteFruitlessPoll() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const uint64_t window_;
+  Backlog& backlog_;
+  Contention* const contention_;
   Clock& clock_;
-  std::atomic<uint64_t> queued_bytes_ = 0;
   std::atomic<uint64_t> landed_ = 0;
 
   Mutex mutex_;
   const std::unique_ptr<Stream> stream_ ABSL_PT_GUARDED_BY(mutex_);
-  std::deque<uint64_t> queued_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Load> queued_ ABSL_GUARDED_BY(mutex_);
+  // These are about the oldest work.
   uint64_t fruitless_polls_ ABSL_GUARDED_BY(mutex_) = 0;
-  Instant stalled_since_ ABSL_GUARDED_BY(mutex_);
+  Instant waiting_since_ ABSL_GUARDED_BY(mutex_);
+  Instant last_look_ ABSL_GUARDED_BY(mutex_);
+  Duration waited_ ABSL_GUARDED_BY(mutex_){};
 };
 
 // A kernel's context, with a lane for each kind of work.

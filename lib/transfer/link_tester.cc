@@ -46,7 +46,7 @@ class LinkTester::Trial {
     RETURN_IF_ERROR(Copy(source_, source_.device, source_.pinned));
     RETURN_IF_ERROR(
         Copy(destination_, destination_.device, destination_.pinned));
-    RETURN_IF_ERROR(Copy(source_, destination_.device, source_.device));
+    RETURN_IF_ERROR(Cross());
     RETURN_IF_ERROR(
         Copy(destination_, destination_.pinned, destination_.device));
     return std::transform_reduce(sent.begin(), sent.end(), received.begin(),
@@ -72,9 +72,24 @@ class LinkTester::Trial {
     uint64_t fences = 0;
   };
 
+  // Half by each of the two ways in which service writes over a link.
+  absl::Status Cross() {
+    constexpr uint64_t kHalf = kTestBytes / 2;
+    const Address to = destination_.device->address();
+    const Address from = source_.device->address();
+    RETURN_IF_ERROR(source_.stream->Copy(to, from, kHalf));
+    RETURN_IF_ERROR(
+        source_.stream->Gather({{to + kHalf, from + kHalf, kHalf}}, kHalf));
+    return Await(source_);
+  }
+
   absl::Status Copy(Side& on, const BlockPtr& to, const BlockPtr& from) {
     RETURN_IF_ERROR(
         on.stream->Copy(to->address(), from->address(), kTestBytes));
+    return Await(on);
+  }
+
+  absl::Status Await(Side& on) {
     RETURN_IF_ERROR(on.stream->Fence());
     ++on.fences;
     const Instant deadline = clock_.Now() + kDeadline;

@@ -3,29 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/log/log.h"
 #include "lib/base/units.h"
 
 namespace peercopy {
 namespace {
 
-// A byte of a region, and how many bytes of its block come before it and from
-// it on.
-struct Position {
-  Address address;
-  uint64_t before;
-  uint64_t rest;
-};
-
 Position Locate(const Region& region, uint64_t offset) {
-  offset += region.offset;
-  for (const BlockPtr& block : region.storage) {
-    if (offset < block->size()) {
-      return {block->address() + offset, offset, block->size() - offset};
-    }
-    offset -= block->size();
-  }
-  LOG(FATAL) << "a transfer runs past its blocks";
+  return Locate(region.storage, region.offset + offset);
 }
 
 bool OnDevice(const Region* region) {
@@ -37,12 +21,20 @@ bool OnDevice(const Region* region) {
 Plan::Plan(const Transfer& transfer, const ChunkLimits& limits)
     : source_(std::get_if<Region>(&transfer.source)),
       destination_(std::get_if<Region>(&transfer.destination)),
+      also_to_(transfer.also_to),
       size_(transfer.size) {
   ChooseHops(transfer);
-  chunk_bytes_ = ChunkBytes(limits);
+  turn_bytes_ = first_hop_ == Hop::kLocal  ? limits.local
+                : first_hop_ == Hop::kPeer ? limits.peer
+                                           : limits.slot;
+  chunk_bytes_ = ChunkBytes();
   const auto* consumer = std::get_if<Consumer>(&transfer.destination);
   serial_ = consumer != nullptr && consumer->in_order;
-  AllowForOverlap();
+  if (transfer.strands.empty()) {
+    AllowForOverlap();
+  } else {
+    batch_.emplace(transfer.strands);
+  }
 }
 
 void Plan::ChooseHops(const Transfer& transfer) {
@@ -69,34 +61,27 @@ void Plan::ChooseHops(const Transfer& transfer) {
   }
 }
 
-uint64_t Plan::ChunkBytes(const ChunkLimits& limits) const {
-  if (first_hop_ == Hop::kLocal) return limits.local;
-  if (first_hop_ == Hop::kPeer) return limits.peer;
+uint64_t Plan::ChunkBytes() const {
   if (second_hop_ != Hop::kUpload || first_hop_ == Hop::kCpu) {
-    return limits.slot;
+    return turn_bytes_;
   }
   // Nothing overlaps the first download or the last upload, so a short staged
   // copy wants small chunks; but each chunk also has a fixed cost.
   // The sum is least at the geometric mean of the size and that cost in bytes.
   constexpr double kChunkCost = 256 * kKiB;
   const auto best = static_cast<uint64_t>(std::sqrt(size_ * kChunkCost));
-  return std::min(limits.slot, RoundUp(best + 1, 64 * kKiB));
+  return std::min(turn_bytes_, RoundUp(best + 1, 64 * kKiB));
 }
 
 // As memmove does, starts at the end that the destination covers, so that no
 // chunk is overwritten before it is read.
 void Plan::AllowForOverlap() {
-  if (source_ == nullptr || destination_ == nullptr || size_ == 0) return;
-  const Storage& from = source_->storage;
-  const Storage& to = destination_->storage;
-  // Two loans, each of one block, can be the same memory.
-  if (from.front() != to.front() && (from.size() > 1 || to.size() > 1)) return;
-  const Address source = from.front()->address() + source_->offset;
-  const Address destination = to.front()->address() + destination_->offset;
-  const uint64_t shift =
-      std::max(source, destination) - std::min(source, destination);
-  if (shift >= size_) return;
-  backwards_ = destination > source;
+  if (source_ == nullptr || destination_ == nullptr) return;
+  const std::optional<Shift> overlap =
+      OverlapShift(*source_, *destination_, size_);
+  if (!overlap) return;
+  const uint64_t shift = overlap->bytes;
+  backwards_ = overlap->upwards;
   serial_ = true;
   if (first_hop_ == Hop::kLocal) {
     bounces_ = shift < Lanes::kScratchBytes;
@@ -113,6 +98,9 @@ Chunk Plan::Next() {
     size = std::min(size, backwards_ ? Locate(*region, remaining - 1).before + 1
                                      : Locate(*region, planned_).rest);
   }
+  for (const Region& region : also_to_) {
+    size = std::min(size, Locate(region, planned_).rest);
+  }
   const uint64_t offset = backwards_ ? remaining - size : planned_;
   planned_ += size;
   return {
@@ -120,6 +108,15 @@ Chunk Plan::Next() {
       .size = size,
       .source = source_ ? Locate(*source_, offset).address : 0,
       .destination = destination_ ? Locate(*destination_, offset).address : 0};
+}
+
+Chunk Plan::Next(absl::Span<Segment> table) {
+  const BatchCursor::Taken taken = batch_->Take(table, chunk_bytes_);
+  const uint64_t offset = std::exchange(planned_, planned_ + taken.bytes);
+  if (taken.count == 1) {
+    return {offset, taken.bytes, table[0].source, table[0].destination};
+  }
+  return {.offset = offset, .size = taken.bytes, .segments = taken.count};
 }
 
 }  // namespace peercopy

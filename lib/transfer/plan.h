@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "lib/transfer/batch_cursor.h"
 #include "lib/transfer/transfer.h"
 
 namespace peercopy {
@@ -24,6 +25,8 @@ struct Chunk {
   // 0 where that end is not a Region.
   Address source = 0;
   Address destination = 0;
+  // If not 0, the chunk is this many segments in a table instead.
+  uint64_t segments = 0;
 };
 
 // Cuts a transfer into chunks that each lie within one block at both ends. It
@@ -42,18 +45,27 @@ class Plan {
   bool bounces() const { return bounces_; }
 
   bool done() const { return planned_ == size_; }
+  // The device time of the chunks so far, where the largest would take 1.
+  double turns() const { return static_cast<double>(planned_) / turn_bytes_; }
+
+  bool is_batch() const { return batch_.has_value(); }
+  // These are for a transfer that is contiguous, and for one that is a batch.
   Chunk Next();
+  Chunk Next(absl::Span<Segment> table);
 
  private:
   void ChooseHops(const Transfer& transfer);
-  uint64_t ChunkBytes(const ChunkLimits& limits) const;
+  uint64_t ChunkBytes() const;
   void AllowForOverlap();
 
   const Region* const source_;
   const Region* const destination_;
+  const absl::Span<const Region> also_to_;
   const uint64_t size_;
+  std::optional<BatchCursor> batch_;
   Hop first_hop_ = Hop::kNone;
   Hop second_hop_ = Hop::kNone;
+  uint64_t turn_bytes_ = 0;
   uint64_t chunk_bytes_ = 0;
   bool backwards_ = false;
   bool serial_ = false;

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <variant>
+#include <vector>
 
 #include "absl/types/span.h"
 #include "lib/memory/block.h"
@@ -20,6 +22,34 @@ struct Region {
   uint64_t offset = 0;
   Location location = Location::kDevice;
   std::shared_ptr<Lanes> lanes;
+};
+
+// If the first `size` bytes of the two share any: how far apart they start.
+struct Shift {
+  uint64_t bytes = 0;
+  bool upwards = false;
+};
+inline std::optional<Shift> OverlapShift(const Region& from, const Region& to,
+                                         uint64_t size) {
+  if (from.storage.empty() || to.storage.empty()) return std::nullopt;
+  // Two loans, each of one block, can be the same memory.
+  if (from.storage.front() != to.storage.front() &&
+      (from.storage.size() > 1 || to.storage.size() > 1)) {
+    return std::nullopt;
+  }
+  const Address source = from.storage.front()->address() + from.offset;
+  const Address destination = to.storage.front()->address() + to.offset;
+  const uint64_t bytes =
+      std::max(source, destination) - std::min(source, destination);
+  return bytes < size ? std::optional(Shift{bytes, destination > source})
+                      : std::nullopt;
+}
+
+// The segments of a batch that go from one buffer to another, as offsets.
+struct Strand {
+  Storage source;
+  Storage destination;
+  absl::Span<const Segment> segments;
 };
 
 // One byte, repeated.
@@ -46,6 +76,13 @@ struct Transfer {
   uint64_t size = 0;
   // Between two device regions: kLocal, kPeer or kStaged.
   Route route = Route::kHost;
+  // More destinations of a staged transfer. None overlaps another end.
+  std::vector<Region> also_to;
+  // For a batch, of whose two regions only the lanes and locations count.
+  std::vector<Strand> strands;
+  std::shared_ptr<const void> segments_owner;
+  // Transfers with the same key take their turns as one.
+  uint64_t client = 0;
 };
 
 // Shared between a running transfer and whoever watches it.

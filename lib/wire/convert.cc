@@ -56,20 +56,24 @@ void ToProto(const CopySpec& spec, v1::CopySpec* out) {
   out->set_route(static_cast<v1::RouteDemand>(spec.route));
   out->set_raise_counter(spec.raise_counter);
   out->set_source_lease_id(spec.source_lease_id);
+  out->set_size_is_limit(spec.size_is_limit);
+}
+
+absl::StatusOr<RouteDemand> FromProto(v1::RouteDemand demand) {
+  if (v1::RouteDemand_IsValid(demand)) return static_cast<RouteDemand>(demand);
+  return Error(Reason::kInvalidRequest, "%d is not a route demand", demand);
 }
 
 absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec) {
-  if (!v1::RouteDemand_IsValid(spec.route())) {
-    return Error(Reason::kInvalidRequest, "%d is not a route demand",
-                 spec.route());
-  }
+  ASSIGN_OR_RETURN(const RouteDemand route, FromProto(spec.route()));
   CopySpec out{.source = FromProto(spec.source()),
                .source_offset = spec.source_offset(),
                .destination = FromProto(spec.destination()),
                .destination_offset = spec.destination_offset(),
-               .route = static_cast<RouteDemand>(spec.route()),
+               .route = route,
                .raise_counter = spec.raise_counter(),
-               .source_lease_id = spec.source_lease_id()};
+               .source_lease_id = spec.source_lease_id(),
+               .size_is_limit = spec.size_is_limit()};
   if (spec.has_size()) out.size = spec.size();
   if (spec.has_new_buffer()) {
     ASSIGN_OR_RETURN(out.new_buffer, FromProto(spec.new_buffer()));
@@ -201,6 +205,9 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
   limits->set_max_mappings(info.limits.max_mappings);
   limits->set_max_counters(info.limits.max_counters);
   limits->set_max_waits(info.limits.max_waits);
+  limits->set_max_batch_segments(info.limits.max_batch_segments);
+  limits->set_max_batch_parts(info.limits.max_batch_parts);
+  limits->set_max_broadcast_targets(info.limits.max_broadcast_targets);
 }
 
 ServerInfo FromProto(const v1::ServerInfo& info) {
@@ -227,7 +234,10 @@ ServerInfo FromProto(const v1::ServerInfo& info) {
                      .remembered_requests = limits.remembered_requests(),
                      .max_mappings = limits.max_mappings(),
                      .max_counters = limits.max_counters(),
-                     .max_waits = limits.max_waits()},
+                     .max_waits = limits.max_waits(),
+                     .max_batch_segments = limits.max_batch_segments(),
+                     .max_batch_parts = limits.max_batch_parts(),
+                     .max_broadcast_targets = limits.max_broadcast_targets()},
           .mapping_count = info.mapping_count()};
 }
 

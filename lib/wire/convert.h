@@ -4,6 +4,7 @@
 #define PEERCOPY_LIB_WIRE_CONVERT_H_
 
 #include "absl/status/statusor.h"
+#include "peercopy/batch.h"
 #include "peercopy/types.h"
 #include "peercopy/v1/peercopy.pb.h"
 
@@ -13,6 +14,8 @@ namespace peercopy::wire {
 void ToProto(const BufferRef& ref, v1::BufferRef* out);
 void ToProto(const NewBuffer& buffer, v1::NewBuffer* out);
 void ToProto(const CopySpec& spec, v1::CopySpec* out);
+void ToProto(const BatchSpec& spec, v1::BatchSpec* out);
+void ToProto(const BroadcastSpec& spec, v1::BroadcastRequest* out);
 void ToProto(const BufferInfo& buffer, v1::Buffer* out);
 void ToProto(const KernelInfo& kernel, v1::Kernel* out);
 void ToProto(const CopyResult& result, v1::CopyResult* out);
@@ -25,6 +28,10 @@ BufferRef FromProto(const v1::BufferRef& ref);
 absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer);
 absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec);
 
+absl::StatusOr<RouteDemand> FromProto(v1::RouteDemand demand);
+// The result refers to the message's arrays.
+absl::StatusOr<BatchSpec> FromProto(const v1::BatchSpec& spec);
+absl::StatusOr<BroadcastSpec> FromProto(const v1::BroadcastRequest& request);
 BufferInfo FromProto(const v1::Buffer& buffer);
 KernelInfo FromProto(const v1::Kernel& kernel);
 CopyResult FromProto(const v1::CopyResult& result);

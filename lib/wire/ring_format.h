@@ -11,7 +11,7 @@
 
 namespace peercopy::wire {
 
-// Rises with any change to this file or to local.proto.
+// Rises with any change to this file, batch_format.cc or local.proto.
 inline constexpr uint32_t kLocalVersion = 1;
 
 // How many operations a client can have in flight.
@@ -22,6 +22,8 @@ inline constexpr uint32_t kRingEntries = 4 * kRingSlots;
 
 enum class RingKind : uint8_t {
   kCopy,
+  // Its parts are in the range of the source, as batch_format.h lays them out.
+  kBatch,
   // Completes at once, and so shows that all before it was accepted.
   kBarrier,
   // Ends the mapping, or frees the leased buffer, whose id is `source`.
@@ -41,6 +43,7 @@ struct RingRequest {
   uint8_t route : 2;
   uint8_t location : 2;
   uint8_t has_size : 1;
+  uint8_t size_is_limit : 1;
   // If set, `destination` is the new buffer's lease.
   uint8_t makes_buffer : 1;
   // The lengths of the names in the slot's text.

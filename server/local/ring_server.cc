@@ -9,12 +9,11 @@
 #include "absl/memory/memory.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
-#include "lib/wire/convert.h"
+#include "lib/wire/batch_format.h"
 
 namespace peercopy {
 
 using wire::RingKind;
-using wire::RingOutcome;
 using wire::RingRequest;
 
 absl::StatusOr<std::shared_ptr<RingServer>> RingServer::Create(
@@ -42,30 +41,46 @@ RingServer::RingServer(Engine& engine, const Caller& caller, Task hang_up,
       charge_(std::move(charge)),
       memory_(std::move(memory)),
       ring_(*reinterpret_cast<wire::RingMemory*>(memory_.data())),
-      doorbell_(std::move(doorbell)) {
+      doorbell_(std::move(doorbell)),
+      outcomes_(ring_),
+      coalescer_(engine, caller, [this](uint16_t slot, CopySpec spec) {
+        Submit(slot,
+               verbs::Copy(std::move(spec), Completing<CopyResult>(slot)));
+      }) {
   SetAsleep(true);
 }
 
 bool RingServer::Poll() {
   // Then other rings, and the transfers, get their turn.
-  constexpr uint64_t kMostAtOnce = 32;
+  constexpr uint64_t kMostTaken = 256;
+  constexpr uint64_t kMostSubmitted = 32;
   const uint64_t first = taken_;
-  while (taken_ - first < kMostAtOnce && !closed_) {
+  for (submitted_ = 0;
+       taken_ - first < kMostTaken && submitted_ < kMostSubmitted && !closed_;
+       ++taken_) {
     const auto& entry = ring_.requests[taken_ % wire::kRingEntries];
     if (entry.sequence != taken_ + 1) break;
-    // A full engine leaves requests in the ring, and does not refuse them.
-    if (engine_.crowded()) return true;
     RingRequest request;
     std::memcpy(&request, &entry.contents, sizeof request);
     // Keeps the compiler from reading the shared entry again instead.
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    ++taken_;
+    if (MustWait(request)) break;
     if (!Accept(request)) {
       Close();
       hang_up_();
     }
   }
-  return taken_ != first;
+  return SubmitHeld(/*all=*/false) || taken_ != first;
+}
+
+// A crowded engine leaves a ring's requests where they are, and does not refuse
+// them, unless that ring has little to do with the crowd.
+bool RingServer::MustWait(const RingRequest& request) const {
+  constexpr uint64_t kFew = 16;
+  return engine_.crowded() && outcomes_.in_flight() >= kFew &&
+         request.kind != RingKind::kCancel &&
+         request.kind != RingKind::kBarrier &&
+         request.kind != RingKind::kRelease;
 }
 
 bool RingServer::Accept(const RingRequest& request) {
@@ -74,39 +89,92 @@ bool RingServer::Accept(const RingRequest& request) {
       request.location > static_cast<uint8_t>(Location::kHost)) {
     return false;
   }
-  Slot& slot = slots_[request.slot];
+  OperationPtr& operation = operations_[request.slot];
   if (request.kind == RingKind::kCancel) {
-    if (slot.busy) engine_.Cancel(*slot.operation);
+    SubmitHeld(/*all=*/true);
+    if (outcomes_.owed(request.slot) && operation != nullptr) {
+      engine_.Cancel(*operation);
+    }
     return true;
   }
-  if (slot.busy.exchange(true)) return false;
-  if (request.kind == RingKind::kBarrier) {
-    Complete({.slot = request.slot}, absl::OkStatus());
+  if (!outcomes_.Claim(request.slot)) return false;
+  operation = nullptr;
+  CopySpec spec = ReadCopy(request);
+  if (request.kind == RingKind::kCopy && coalescer_.Offer(request.slot, spec)) {
+    return true;
+  }
+  SubmitHeld(/*all=*/true);
+  absl::StatusOr<VerbPtr> verb = MakeVerb(request, std::move(spec));
+  if (verb.ok() && *verb != nullptr) {
+    Submit(request.slot, *std::move(verb));
   } else {
-    slot.operation = engine_.Submit(caller_, MakeVerb(request));
+    outcomes_.Complete(request.slot,
+                       verb.ok() ? absl::StatusOr<uint64_t>(0) : verb.status());
   }
   return true;
 }
 
-VerbPtr RingServer::MakeVerb(const RingRequest& request) {
-  CopySpec spec = ReadCopy(request);
+bool RingServer::SubmitHeld(bool all) {
+  return !coalescer_.empty() &&
+         coalescer_.Submit({shared_from_this(), &outcomes_}, all);
+}
+
+void RingServer::Submit(uint16_t slot, VerbPtr verb) {
+  operations_[slot] = engine_.Submit(caller_, std::move(verb));
+  ++submitted_;
+}
+
+absl::StatusOr<VerbPtr> RingServer::MakeVerb(const RingRequest& request,
+                                             CopySpec spec) {
+  const uint16_t slot = request.slot;
   switch (request.kind) {
+    case RingKind::kBarrier:
+      return nullptr;
+    case RingKind::kBatch:
+      return MakeBatch(slot, std::move(spec));
     case RingKind::kRelease:
-      return verbs::Release(request.source, CompletingWithValue(request.slot));
+      return verbs::Release(request.source, Completing<uint64_t>(slot));
     case RingKind::kRaiseCounter:
       return verbs::RaiseCounter(std::move(spec.raise_counter),
-                                 CompletingWithValue(request.slot));
+                                 Completing<uint64_t>(slot));
     case RingKind::kWaitForCounter:
       return verbs::Wait(verbs::Awaited::kCounter,
                          std::move(spec.raise_counter), spec.size,
-                         CompletingWithValue(request.slot));
+                         Completing<uint64_t>(slot));
     case RingKind::kWaitForName:
       return verbs::Wait(verbs::Awaited::kGeneration,
                          std::move(spec.source.name), spec.size,
-                         CompletingWithValue(request.slot));
+                         Completing<uint64_t>(slot));
     default:
-      return verbs::Copy(std::move(spec), CompletingCopy(request.slot));
+      return verbs::Copy(std::move(spec), Completing<CopyResult>(slot));
   }
+}
+
+absl::StatusOr<VerbPtr> RingServer::MakeBatch(uint16_t slot, CopySpec spec) {
+  BlockPtr block;
+  ASSIGN_OR_RETURN(
+      const ByteRange range,
+      engine_.Inspect([&](const Catalog& catalog) -> absl::StatusOr<ByteRange> {
+        ASSIGN_OR_RETURN(const BufferRecord* buffer,
+                         catalog.FindBuffer(spec.source));
+        if (buffer->location != Location::kHost ||
+            buffer->storage.size() != 1 || buffer->lease != caller_.lease) {
+          return Error(
+              Reason::kInvalidRequest,
+              "a batch must be described in a host buffer of this connection");
+        }
+        block = buffer->storage.front();
+        return CheckRange({spec.source_offset, spec.size}, buffer->size);
+      }));
+  BatchSpec batch{.route = spec.route,
+                  .raise_counter = std::move(spec.raise_counter)};
+  ASSIGN_OR_RETURN(
+      batch.parts,
+      wire::DecodeParts(
+          {HostPointer(block->address()) + range.begin, range.size()}));
+  return verbs::CopyBatch(std::move(batch), std::move(block),
+                          verbs::Origin::kOneRequest,
+                          Completing<CopyResult>(slot));
 }
 
 CopySpec RingServer::ReadCopy(const RingRequest& request) const {
@@ -116,11 +184,18 @@ CopySpec RingServer::ReadCopy(const RingRequest& request) const {
                 .destination = BufferRef(request.destination),
                 .destination_offset = request.destination_offset,
                 .route = static_cast<RouteDemand>(request.route),
-                .source_lease_id = request.source_lease};
+                .source_lease_id = request.source_lease,
+                .size_is_limit = request.size_is_limit != 0};
   if (request.has_size) spec.size = request.size;
-  spec.source.name.assign(names.source, request.source_name);
-  spec.destination.name.assign(names.destination, request.destination_name);
-  spec.raise_counter.assign(names.counter, request.counter_name);
+  if (request.source_name > 0) {
+    spec.source.name.assign(names.source, request.source_name);
+  }
+  if (request.destination_name > 0) {
+    spec.destination.name.assign(names.destination, request.destination_name);
+  }
+  if (request.counter_name > 0) {
+    spec.raise_counter.assign(names.counter, request.counter_name);
+  }
   if (request.makes_buffer) {
     BufferRef target = std::exchange(spec.destination, {});
     spec.new_buffer = {std::move(target.name), target.id,
@@ -132,53 +207,14 @@ CopySpec RingServer::ReadCopy(const RingRequest& request) const {
   return spec;
 }
 
-Done<CopyResult> RingServer::CompletingCopy(uint16_t slot) {
-  return [self = shared_from_this(),
-          slot](const absl::StatusOr<CopyResult>& result) {
-    if (!result.ok()) return self->Complete({.slot = slot}, result.status());
-    uint16_t new_buffer_size = 0;
-    if (result->new_buffer) {
-      v1::Buffer message;
-      wire::ToProto(*result->new_buffer, &message);
-      auto& place = self->ring_.texts[slot].outcome.new_buffer;
-      new_buffer_size = message.SerializeAsString().copy(place, sizeof place);
-    }
-    self->Complete({.slot = slot,
-                    .route = static_cast<uint8_t>(result->route),
-                    .new_buffer_size = new_buffer_size,
-                    .bytes = result->bytes,
-                    .value = result->counter_value,
-                    .seconds = result->seconds},
-                   absl::OkStatus(), result->reason);
-  };
-}
-
-Done<uint64_t> RingServer::CompletingWithValue(uint16_t slot) {
-  return [self = shared_from_this(),
-          slot](const absl::StatusOr<uint64_t>& value) {
-    self->Complete({.slot = slot, .value = value.value_or(0)}, value.status());
-  };
-}
-
-void RingServer::Complete(RingOutcome outcome, const absl::Status& status,
-                          std::string_view text) {
-  if (!status.ok()) {
-    outcome.code = status.raw_code();
-    outcome.reason = static_cast<uint8_t>(ReasonOf(status));
-    text = status.message();
-  }
-  auto& long_text = ring_.texts[outcome.slot].outcome.text;
-  outcome.text_size = text.size() <= sizeof outcome.text
-                          ? text.copy(outcome.text, sizeof outcome.text)
-                          : text.copy(long_text, sizeof long_text);
-  slots_[outcome.slot].busy = false;
-  {
-    MutexLock lock(mutex_);
-    auto& entry = ring_.outcomes[completed_ % wire::kRingSlots];
-    entry.contents = outcome;
-    entry.sequence.store(++completed_, std::memory_order_release);
-  }
-  wire::Announce(ring_);
+template <typename Result>
+Done<Result> RingServer::Completing(uint16_t slot) {
+  return
+      [self = shared_from_this(), slot](const absl::StatusOr<Result>& result) {
+        self->outcomes_.Complete(slot, result);
+        // Requests may have been left waiting for this one.
+        self->engine_.fabric().WakeForInlets();
+      };
 }
 
 }  // namespace peercopy

@@ -13,6 +13,8 @@
 #include "lib/ops/engine.h"
 #include "lib/transfer/inlet.h"
 #include "lib/wire/ring_format.h"
+#include "server/local/coalescer.h"
+#include "server/local/ring_outcomes.h"
 
 namespace peercopy {
 
@@ -35,24 +37,21 @@ class RingServer final : public Inlet,
   bool closed() const override { return closed_; }
 
  private:
-  struct Slot {
-    std::atomic<bool> busy = false;
-    // Used only by the loop.
-    OperationPtr operation;
-  };
-
   RingServer(Engine& engine, const Caller& caller, Task hang_up,
              Budget::Charge charge, SharedMemory memory, UniqueFd doorbell);
 
+  bool MustWait(const wire::RingRequest& request) const;
   // False if the request is malformed.
   bool Accept(const wire::RingRequest& request);
-  VerbPtr MakeVerb(const wire::RingRequest& request);
+  bool SubmitHeld(bool all);
+  void Submit(uint16_t slot, VerbPtr verb);
+  // Null if there is nothing to do.
+  absl::StatusOr<VerbPtr> MakeVerb(const wire::RingRequest& request,
+                                   CopySpec spec);
+  absl::StatusOr<VerbPtr> MakeBatch(uint16_t slot, CopySpec spec);
   CopySpec ReadCopy(const wire::RingRequest& request) const;
-
-  Done<CopyResult> CompletingCopy(uint16_t slot);
-  Done<uint64_t> CompletingWithValue(uint16_t slot);
-  void Complete(wire::RingOutcome outcome, const absl::Status& status,
-                std::string_view text = {}) ABSL_LOCKS_EXCLUDED(mutex_);
+  template <typename Result>
+  Done<Result> Completing(uint16_t slot);
 
   Engine& engine_;
   const Caller caller_;
@@ -62,11 +61,12 @@ class RingServer final : public Inlet,
   wire::RingMemory& ring_;
   const UniqueFd doorbell_;
   std::atomic<bool> closed_ = false;
+  RingOutcomes outcomes_;
+  // The rest is used only by the loop.
+  Coalescer coalescer_;
   uint64_t taken_ = 0;
-  std::array<Slot, wire::kRingSlots> slots_;
-
-  Mutex mutex_;
-  uint64_t completed_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t submitted_ = 0;
+  std::array<OperationPtr, wire::kRingSlots> operations_;
 };
 
 }  // namespace peercopy

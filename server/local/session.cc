@@ -113,8 +113,8 @@ VerbPtr LocalSession::Map(const local::v1::Request& request) const {
         response.set_on_gpu(fabric.platform().has_gpus &&
                             mapped->buffer.location == Location::kDevice);
         // Exporting is a driver call.
-        fabric.slow_executor().Post([socket, response = std::move(response),
-                                     mapped = *std::move(mapped)] {
+        fabric.brief_executor().Post([socket, response = std::move(response),
+                                      mapped = *std::move(mapped)] {
           SendMapping(*socket, response, mapped);
         });
       });

@@ -8,7 +8,7 @@ cc_binary(
     visibility = ["//tests:__pkg__"],
     deps = [
         "//client/bench",
-        "//lib/cuda",
+        "//lib/device/cuda",
         "//lib/wire",
     ],
 )

@@ -94,11 +94,29 @@ def ucx_get(size: int) -> float:
     return ucx(size, 20_000 if size <= MIB else 200, "-t", "ucp_get", "-O", "1")[1] / 1e6
 
 
+def ucx_put_rate(size: int) -> float:
+    return 1 / ucx(size, 100_000, "-t", "ucp_put_bw")[-1]
+
+
+def arrow_flight(size: int, *, writes: bool) -> float:
+    """The better of two sizes of batch."""
+    import flight
+
+    times = []
+    for batch_size in MIB, 4 * MIB:
+        with flight.transfer(size, batch_size, writes=writes) as run:
+            times.append(median_seconds(run))
+    return min(times)
+
+
 MEASUREMENTS: dict[str, Callable[[int], float]] = {
     "python-copy": python_copy,
     "torch-staged": torch_staged,
     "safetensors": load_safetensors,
     "ucx-get": ucx_get,
+    "ucx-put": ucx_put_rate,
+    "flight-write": lambda size: arrow_flight(size, writes=True),
+    "flight-read": lambda size: arrow_flight(size, writes=False),
 }
 
 if __name__ == "__main__":

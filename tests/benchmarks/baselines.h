@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string>
 
+#include "peercopy/types.h"
+
 namespace peercopy::bench {
 
 // With the driver's own calls, in this process, on its first GPU.
@@ -15,6 +17,13 @@ double DirectCopy(uint64_t size);
 double DownloadThenUpload(uint64_t size);
 // The best of several chunk sizes, with the streams waiting on each other.
 double PipelinedCopy(uint64_t size);
+
+// On a second stream, while the first uploads 5 GiB.
+double UploadBehindBulk(uint64_t size);
+
+// Seconds for each of many scattered segments of `size` bytes.
+double DriverBatch(uint64_t size, Location from, Location to);
+double BareGather(uint64_t size, Location from, Location to);
 
 // Serves empty calls with gRPC's default server until killed.
 void ServeEmptyCalls(const std::string& endpoint);

@@ -66,6 +66,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         def seconds() -> float:
             command = HERE / "../bin/peercopy", "--json", "bench", f"{name}-{size}"
             result = json.loads(output(*command))["results"][0]
+            print(f"{result['case']}: {result['detail']}", file=sys.stderr)
             value = float(result["value"])
             return {"us": value / 1e6, "GB/s": size / value / 1e9, "copies/s": 1 / value}[
                 result["unit"]
@@ -92,6 +93,26 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         "driver, pipelined in process": partial(baseline, "pipelined"),
     }
     small = 4 * KIB
+
+    def scatter(way: str) -> Case:
+        others: dict[str, Callable[[int], Timer]] = {
+            "`cuMemcpyBatchAsync`": partial(baseline, f"batch-{way}"),
+            "one gather in process, no checks": partial(baseline, f"gather-{way}"),
+        }
+        return case(f"scatter-{way}", small, others)
+
+    def while_computing(size: int) -> Timer:
+        def seconds() -> float:
+            command = [str(HERE / "baselines"), "compute", "0", daemon]
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as computer:
+                try:
+                    assert computer.stdout and computer.stdout.readline()
+                    return baseline("direct", size)()
+                finally:
+                    computer.kill()
+
+        return seconds
+
     return {
         "staged-1GiB": case(
             "staged", GIB, {**staging, "PyTorch `.cpu().cuda()`": partial(script, "torch-staged")}
@@ -112,6 +133,14 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         "python-4KiB": Case(
             "us", small, script("python-copy", small), {"the same from C++": bench("ring", small)}
         ),
+        "ring-rate": case("ring-rate", small, {"UCX put": partial(script, "ucx-put")}, "copies/s"),
+        **{f"scatter-{way}": scatter(way) for way in ("d2d", "h2d", "d2h")},
+        "busy-1MiB": case("busy", MIB, {"`cuMemcpyAsync`": while_computing}, "us"),
+        "behind-bulk": case(
+            "behind-bulk", 64 * KIB, {"a second stream": partial(baseline, "second-stream")}, "us"
+        ),
+        "grpc-write": case("grpc-write", GIB, {"Arrow Flight": partial(script, "flight-write")}),
+        "grpc-read": case("grpc-read", GIB, {"Arrow Flight": partial(script, "flight-read")}),
         "file-to-gpu": case(
             "file-to-gpu", 4 * GIB, {"safetensors `load_file`": partial(script, "safetensors")}
         ),

@@ -57,6 +57,22 @@ class Gpu {
     Copy(destination_, pinned());
   }
 
+  double BehindBulk(uint64_t size) {
+    const auto start_bulk = [&] {
+      CUDA_CHECK(cuStreamSynchronize, down_);
+      for (int i = 0; i < 5; ++i) {
+        CUDA_CHECK(cuMemcpyAsync, source_, pinned(), size_, down_);
+      }
+      return absl::OkStatus();
+    };
+    return *MedianSeconds(
+        [&] {
+          CUDA_CHECK(cuMemcpyAsync, destination_, pinned(), size, up_);
+          return CUDA_CALL(driver_, cuStreamSynchronize, up_);
+        },
+        start_bulk);
+  }
+
   void Pipelined(uint64_t chunk) {
     for (uint64_t index = 0; index * chunk < size_; ++index) {
       const int slot = index % kSlots;
@@ -106,11 +122,13 @@ double DownloadThenUpload(uint64_t size) {
   return gpu.Time([&] { gpu.Sequential(); });
 }
 
+double UploadBehindBulk(uint64_t size) { return Gpu(kGiB).BehindBulk(size); }
+
 double PipelinedCopy(uint64_t size) {
   Gpu gpu(size);
   double best = std::numeric_limits<double>::infinity();
-  for (const uint64_t chunk : {kMiB, 2 * kMiB, 4 * kMiB, 16 * kMiB}) {
-    if (chunk <= size) {
+  for (const uint64_t chunk : {kMiB, 2 * kMiB, 4 * kMiB, 8 * kMiB, 16 * kMiB}) {
+    if (Gpu::kSlots * chunk <= size) {
       best = std::min(best, gpu.Time([&] { gpu.Pipelined(chunk); }));
     }
   }

@@ -1,4 +1,5 @@
 #include <future>
+#include <numeric>
 
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
@@ -197,6 +198,54 @@ TEST_P(ClientTest, WaitsForCountersAndGenerations) {
   EXPECT_OK(client.RemoveCounter("ready"));
   EXPECT_THAT(client.RemoveCounter("ready"),
               Fails(Reason::kCounterNotFound, "ready"));
+}
+
+TEST_P(ClientTest, BatchesMayBeLargeOrManyInFlight) {
+  std::string bytes = RandomBytes(kMaxBatchSegments);
+  Put("a", bytes);
+  Put("b", std::string(bytes.size(), 0), "sim1");
+  std::vector<PendingCopy> batches;
+  for (uint64_t first = 0; first < 100'000; first += 1000) {
+    std::vector<uint64_t> offsets(1000);
+    std::iota(offsets.begin(), offsets.end(), first);
+    batches.push_back(
+        client.StartBatch({{BatchPart::Blocks("a", "b", offsets, offsets, 1)}})
+            .value());
+  }
+  for (const PendingCopy& batch : batches) {
+    EXPECT_EQ(batch.Wait().value().bytes, 1000U);
+  }
+  EXPECT_TRUE(SameBytes(
+      Get("b"), bytes.substr(0, 100'000).append(bytes.size() - 100'000, 0)));
+
+  std::vector<uint64_t> all(bytes.size());
+  std::iota(all.begin(), all.end(), 0);
+  const std::vector<uint64_t> ones(all.size(), 1);
+  EXPECT_EQ(client
+                .CopyBatch({{BatchPart::Segments("a", "b", all, all, ones)},
+                            RouteDemand::kStaged})
+                .value()
+                .route,
+            Route::kStaged);
+  EXPECT_TRUE(SameBytes(Get("b"), bytes));
+  EXPECT_THAT(client.CopyBatch({{BatchPart::Blocks("a", "b", all, ones, 1)}}),
+              Fails(Reason::kOverlap, "segment"));
+}
+
+TEST_P(ClientTest, CallsFollowACopyThatMakesABuffer) {
+  const std::string bytes = RandomBytes(8 * kMiB);
+  Put("a", bytes);
+  ASSERT_OK(client.StartCopy({.source = "a", .new_buffer = NewBuffer{"b"}}));
+  EXPECT_TRUE(SameBytes(Get("b"), bytes));
+  EXPECT_EQ(
+      client
+          .Broadcast(
+              {"b", {}, {{"a"}, {.new_buffer = NewBuffer{"c", 0, "sim1"}}}})
+          .value()
+          .at(1)
+          .route,
+      Route::kPeer);
+  EXPECT_TRUE(SameBytes(Get("c"), bytes));
 }
 
 TEST_P(ClientTest, AMissingDaemonIsUnreachable) {

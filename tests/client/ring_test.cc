@@ -91,6 +91,67 @@ TEST_F(RingTest, EachCopyGetsItsOwnOutcome) {
   }
 }
 
+TEST_F(RingTest, IndependentSmallCopiesShareLaunches) {
+  const std::string bytes = RandomBytes(2000);
+  const BufferInfo source = Put("a", bytes);
+  const BufferInfo destination = Put("b", std::string(bytes.size(), 0));
+  const uint64_t launches = rig->sim().launches();
+  rig->sim().Pause(true);
+  RawRing raw(path);
+  // The first becomes visible last, so the daemon finds them all waiting.
+  raw.pushed = 1;
+  for (uint16_t slot = 1; slot <= 1000; ++slot) {
+    raw.Push({.slot = slot,
+              .has_size = 1,
+              .source = source.id,
+              .source_offset = 2U * slot - 2,
+              .destination = destination.id,
+              .destination_offset = slot - 1U,
+              .size = 1});
+  }
+  raw.pushed = 0;
+  raw.Push({.kind = wire::RingKind::kBarrier});
+  rig->sim().Pause(false);
+  ASSERT_TRUE(
+      Eventually([&] { return raw.ring().outcomes[1000].sequence != 0; }));
+  EXPECT_LT(rig->sim().launches() - launches, 10U);
+  const std::string landed = Get("b");
+  for (size_t i = 0; i < 1000; ++i) ASSERT_EQ(landed[i], bytes[2 * i]);
+}
+
+TEST_F(RingTest, AnotherClientsBacklogDoesNotHoldARingUp) {
+  Put("a", "new");
+  Put("b", "old");
+  rig->sim().Pause(true);
+  for (uint64_t i = 0; i < kMaxPendingOperations * 3 / 4; ++i) {
+    rig->StartCopy({.source = "a", .destination = "b"});
+  }
+  EXPECT_OK(client.RaiseCounter(
+      "alive", CallOptions::Timeout(std::chrono::seconds(20))));
+}
+
+TEST_F(RingTest, AGarbledBatchIsRefused) {
+  Put("a", "kept");
+  RawRing raw(path);
+  const std::string noise = RandomBytes(4096);
+  const BufferInfo parts =
+      client.Put({"", raw.hello.lease_id(), "", Location::kHost}, noise)
+          .value()
+          .buffer;
+  for (uint16_t slot = 0; slot < 500; ++slot) {
+    raw.Push({.slot = slot,
+              .kind = wire::RingKind::kBatch,
+              .source = parts.id,
+              .source_offset = 4U * slot});
+  }
+  ASSERT_TRUE(
+      Eventually([&] { return raw.ring().outcomes[499].sequence != 0; }));
+  for (int i = 0; i < 500; ++i) {
+    EXPECT_EQ(static_cast<Reason>(raw.ring().outcomes[i].contents.reason),
+              Reason::kInvalidRequest);
+  }
+}
+
 TEST_F(RingTest, ThreadsShareOneRing) {
   constexpr int kThreads = 6;
   constexpr uint64_t kEach = 300;

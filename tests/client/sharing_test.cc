@@ -44,8 +44,8 @@ TEST_F(SharingTest, AGrownBufferMapsAsOneRange) {
   const Mapping mapping = client.Map("a").value();
   EXPECT_TRUE(SameBytes(Bytes(mapping), bytes));
   const char* const start = Bytes(mapping).data();
-  EXPECT_EQ(FindMapped(start + 5, 7 * kMiB - 5).value().offset, 5U);
-  EXPECT_FALSE(FindMapped(start + 5, 7 * kMiB - 4));
+  EXPECT_EQ(client.FindMapped(start + 5, 7 * kMiB - 5).value().offset, 5U);
+  EXPECT_FALSE(client.FindMapped(start + 5, 7 * kMiB - 4));
 }
 
 TEST_F(SharingTest, AMappingOutlivesItsBufferAndStaysCounted) {
@@ -59,6 +59,7 @@ TEST_F(SharingTest, AMappingOutlivesItsBufferAndStaysCounted) {
   Put("a", "replaced", "sim0");
   ASSERT_OK(client.Free("a"));
   EXPECT_TRUE(SameBytes(Bytes(*mapping), bytes));
+  EXPECT_TRUE(SameBytes(Get(mapping->buffer()), bytes));
   EXPECT_EQ(allocated(), before + 4 * kMiB);
   mapping.reset();
   EXPECT_TRUE(Eventually([&] { return allocated() == before; }));
@@ -79,6 +80,16 @@ TEST_F(SharingTest, NothingMovesUnderAMapping) {
     EXPECT_DEATH(*static_cast<volatile char*>(mapping.data()) = 0, "");
   }
   EXPECT_OK(client.Copy({.source = "b", .destination = "a"}));
+}
+
+TEST_F(SharingTest, AWriteFromTheBuffersOwnMappingIsAMemmove) {
+  std::string bytes = RandomBytes(32 * kMiB);
+  Put("a", bytes);
+  const Mapping mapping = client.Map("a", MapAccess::kReadWrite).value();
+  ASSERT_OK(
+      client.Write("a", 1000, Bytes(mapping).substr(0, bytes.size() - 1000)));
+  std::memmove(&bytes[1000], bytes.data(), bytes.size() - 1000);
+  EXPECT_TRUE(SameBytes(Bytes(mapping), bytes));
 }
 
 TEST_F(SharingTest, AScopedBufferGoesUnlessPublished) {

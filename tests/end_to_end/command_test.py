@@ -205,6 +205,47 @@ def test_waiting_for_counters_and_names(daemon):
         assert waiter.stdout.read() == b"2\n"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"0 4 2\n8 0 1",
+        b"\xef\xbb\xbf# from, to, size\r\n0, 4, 2,\r\n\r\n8,0,1\r\n,,\r\n",
+        b'"0";"4";"2 B"\r0x8;0;1 # last\r',
+        b" 0\t4\t2\n08\xc2\xa00  +1\n",
+    ],
+)
+def test_a_segment_file_as_people_save_it(daemon, text):
+    daemon.put("a", b"0123456789")
+    daemon.put("b", b"......")
+    daemon.run("batch", "a", "b", "--segments", "-", input=text)
+    assert daemon.get("b") == b"8...01"
+
+
+def test_a_bad_segment_file_is_explained(daemon):
+    daemon.put("a", b"0123456789")
+    for text, cause in [
+        (b"0 1 1\n1,024 8\n", "line 2: it has 2 values"),
+        (b"from,to,size\n", "start a heading with #"),
+        (b"0 -1 1", '"-1"'),
+        (b"1.024;1;1", "whole number"),
+        ("0 1 1".encode("utf-16"), "UTF-16"),
+        (b"0 5 2\n2 6 1", "segment 0 of part 0 writes bytes that segment 1"),
+    ]:
+        assert cause in daemon.error(USAGE, "batch", "a", "a", "--segments", "-", input=text)
+    assert daemon.get("a") == b"0123456789"
+
+
+def test_blocks_rows_and_broadcasts(daemon):
+    daemon.put("a", b"0123456789")
+    results = daemon.json("broadcast", "a", "b:cpu1", "c")["results"]
+    assert [result["buffer"]["kernel"] for result in results] == ["cpu1", "cpu0"]
+    daemon.run("batch", "a", "b", "a", "c", "--blocks", "-", "--block-size", 2, input=b"4 0\n0 1")
+    daemon.run("batch", "a", "c", "--rows", 3, "--width", 1, "--src-pitch", 3, "--dst-offset", 7)
+    assert daemon.get("b") + daemon.get("c") == b"89014567898901456036"
+    daemon.run("broadcast", "c", "a", "b", "--in-place")
+    assert daemon.get("a") == daemon.get("b") == b"8901456036"
+
+
 def test_the_result_says_how_the_data_went(daemon, folder):
     (folder / "in").write_bytes(DATA)
     assert daemon.json("put", folder / "in", "a")["transport"] == "shared-memory"
@@ -230,6 +271,8 @@ def test_topo_is_a_matrix_with_a_legend(start):
 def test_bench_runs_every_kind_of_case(daemon):
     kinds = ["staged", "direct", "upload", "download", "grpc-write", "grpc-read", "file-to-gpu"]
     cases = {f"{kind}-2MiB": "GB/s" for kind in [*kinds, "write", "read"]}
+    cases |= {f"scatter-{way}-100": "GB/s" for way in ("d2d", "staged", "h2d", "d2h")}
+    cases |= {"ring-rate-64": "copies/s", "behind-bulk-1K": "us", "clients-1M": "GB/s"}
     cases |= {"grpc-4KiB": "us", "ring-4KiB": "us", "map-8MiB": "us"}
     results = daemon.json("bench", *cases)["results"]
     assert {result["case"]: result["unit"] for result in results if result["value"] > 0} == cases

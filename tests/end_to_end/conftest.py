@@ -25,11 +25,11 @@ def eventually(condition):
 class Daemon:
     """A peercopyd process and the command line that reaches it."""
 
-    def __init__(self, folder, flags, env):
+    def __init__(self, folder, flags, env, prefix):
         self.socket = folder / "peercopy" / "peercopy.sock"
         self.endpoint = f"unix:{self.socket}"
         self.env = {"PATH": os.environ["PATH"], "XDG_RUNTIME_DIR": str(folder), **env}
-        self.process = subprocess.Popen([DAEMON, *map(str, flags)], env=self.env)
+        self.process = subprocess.Popen([*prefix, DAEMON, *map(str, flags)], env=self.env)
 
     def await_serving(self):
         eventually(lambda: self.process.poll() is not None or self.run("status", code=None).stdout)
@@ -89,8 +89,8 @@ def folder():
 def start(folder):
     started = []
 
-    def start(*flags, env=None):
-        started.append(Daemon(folder, flags, env or {}))
+    def start(*flags, env=None, prefix=()):
+        started.append(Daemon(folder, flags, env or {}, prefix))
         started[-1].await_serving()
         return started[-1]
 

@@ -95,7 +95,10 @@ def test_only_the_lent_range_is_touched(client):
 
 def test_what_cannot_be_lent_points_to_the_pool(client):
     mapping = client.alloc(8).map(writable=True)
-    for address in mapping.address, ctypes.addressof(ctypes.create_string_buffer(8)):
+    with pytest.raises(peercopy.FailedPreconditionError, match="the daemon's already"):
+        client.lend(Tensor(mapping.address, 8))
+    # Past the buffer's end, it is memory without an IPC handle.
+    for address in mapping.address + 8, ctypes.addressof(ctypes.create_string_buffer(8)):
         with pytest.raises(peercopy.FailedPreconditionError, match=r"peercopy.torch.pool\(\)"):
             client.lend(Tensor(address, 8))
 

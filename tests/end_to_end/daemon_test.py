@@ -99,6 +99,15 @@ def test_mistakes_in_flags_are_named(folder):
     assert "no device 7" in refusal(*host, "--no-peer-link", "0,7")
 
 
+def test_buffers_leave_descriptors_for_clients(start):
+    daemon = start("--platform", "host", prefix=["sh", "-c", 'ulimit -n 128 && exec "$0" "$@"'])
+    for index in range(128):
+        if (done := daemon.run("alloc", index, MIB + 1, code=None)).returncode:
+            break
+    assert b"limit on open files" in done.stderr
+    daemon.run("rm", 0)
+
+
 def test_an_idle_daemon_is_small_and_sleeps(daemon):
     daemon.put("a", bytes(64 * MIB))
     daemon.run("cp", "a", "b", "--route", "staged")

@@ -1,6 +1,7 @@
 """The Python client, on the host back end."""
 
 import ast
+import ctypes
 import gc
 import random
 import signal
@@ -84,11 +85,11 @@ def test_mapped_arrays_are_sources_and_destinations(client):
     assert array[:5].tolist() == [0, 2, 3, 4, 0]
     assert client.get(client.clone(array[28:31], "b", on="cpu1").buffer) == b"\x08\x09\0"
     for call in [
-        lambda: client.copy("a", array[:9], size=10),
+        lambda: client.copy("a", array[:9]),
         lambda: client.copy(array[:9], "a", size=10),
         lambda: client.copy(array[:9], array[50:59], destination_offset=2**64 - 1),
     ]:
-        with pytest.raises(peercopy.OutOfRangeError, match="the array"):
+        with pytest.raises(peercopy.OutOfRangeError, match="the array|do not fit"):
             call()
     with pytest.raises(TypeError, match="contiguous"):
         client.copy(array[::2], "a")
@@ -96,6 +97,62 @@ def test_mapped_arrays_are_sources_and_destinations(client):
         client.read("a", b"0123456789")
     with pytest.raises(peercopy.FailedPreconditionError, match=r"write\(\)"):
         client.copy(np.zeros(1), "a")
+
+
+def test_batches_take_arrays_and_lists(client):
+    client.put("a", bytes(range(20)))
+    array = np.asarray(client.alloc(30))[10:20]
+    parts = [
+        peercopy.blocks("a", array, np.array([9, 0, 1], dtype=np.int32)[::2], None, 2),
+        peercopy.segments("a", array, [5], np.array([4], dtype=np.uint64), range(2, 3)),
+        peercopy.pitched("a", array, width=1, rows=4, source_pitch=3, destination_offset=6),
+    ]
+    assert client.copy_batch(parts).bytes == 10
+    assert array.tolist() == [18, 19, 2, 3, 5, 6, 0, 3, 6, 9]
+    assert client.start_batch(peercopy.segments("a", "a", [0], [1], 1)).wait().bytes == 1
+    for error, blocks in [
+        (peercopy.OutOfRangeError, [5]),
+        (peercopy.OutOfRangeError, np.array([-1])),
+        (peercopy.InvalidArgumentError, [1, 1]),
+        (TypeError, np.array([1.5])),
+        (TypeError, np.array([True])),
+        (TypeError, [1.5]),
+    ]:
+        with pytest.raises(error):
+            client.copy_batch(peercopy.blocks("a", array, None, blocks, 2))
+
+
+def test_a_broadcast_writes_and_makes_buffers(client):
+    client.put("a", b"bytes")
+    array = np.asarray(client.alloc(6))
+    results = client.broadcast("a", [("b", "cpu1"), array])
+    assert [result.route for result in results] == ["peer", "local"]
+    assert client.get("b") + array.tobytes() == b"bytesbytes\0"
+    with pytest.raises(peercopy.OutOfRangeError):
+        client.broadcast("a", [array[:4]])
+
+
+def test_any_plain_memory_is_data(client):
+    for data in (ctypes.c_float * 4)(1, 2), np.ones(2, dtype=">i4,S3"):
+        client.put("a", data)
+        assert client.get("a") == bytes(data)
+    with pytest.raises(TypeError, match="addresses"):
+        client.put("a", np.array([None]))
+    with pytest.raises(BufferError, match="element type"):
+        np.asarray(client.alloc(2).view("bfloat16"))
+
+
+def test_copies_in_flight_finish_before_exit(daemon):
+    script = """
+        import numpy as np
+        source = np.asarray(client.alloc(1 << 26))
+        client.alloc(1 << 26, name="a")
+        for _ in range(20):
+            client.start_copy(source, "a", raise_counter="landed")
+    """
+    with daemon.python(script) as child:
+        assert child.wait() == 0
+    assert daemon.json("counter", "ls")["counters"][0]["value"] == 20
 
 
 def test_a_copy_holds_its_array_until_it_has_landed(client, daemon):

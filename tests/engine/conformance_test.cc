@@ -238,14 +238,8 @@ TEST_P(Conformance, RunningOutOfMemoryIsNotFatal) {
   EXPECT_EQ(rig->Get(rig->Put({"huge"}, "small")), "small");
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    , Conformance,
-    testing::Values(Plain("Host", Backend::kHost),
-                    AsFourDevices("HostAsFour", Backend::kHost),
-                    Plain("FakeDriver", Backend::kFakeCuda),
-                    Plain("Gpu", Backend::kCuda),
-                    AsFourDevices("GpuAsFour", Backend::kCuda)),
-    testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Conformance, EveryBackend(),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace peercopy::test

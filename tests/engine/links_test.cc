@@ -27,7 +27,7 @@ CopyResult CopyAcross(Rig& rig, int from, int to) {
 TEST(Links, ABadOneIsStagedInThatDirectionOnly) {
   for (const auto& [fault, state, cause] :
        {std::tuple(SimLink::kCorrupts, LinkState::kFailed,
-                   "1 of 2097152 test bytes wrong"),
+                   "2 of 2097152 test bytes wrong"),
         std::tuple(SimLink::kHangs, LinkState::kFailed, "did not finish"),
         std::tuple(SimLink::kAbsent, LinkState::kUnavailable,
                    "no peer access")}) {
@@ -50,14 +50,14 @@ TEST(Links, ABadOneIsStagedInThatDirectionOnly) {
 }
 
 TEST(Links, EachOrderedPairIsTestedOverTheLinkItself) {
-  EXPECT_EQ(Rig::Stepped({.devices = 3})->sim().peer_copies(), 6U);
+  EXPECT_EQ(Rig::Stepped({.devices = 3})->sim().peer_copies(), 2 * 6U);
 }
 
 TEST(Links, SwitchedOffOnesAreNotEvenTested) {
   RigOptions options;
   options.fabric.disabled_links = {{1, 0}};
   auto rig = Rig::Stepped({.devices = 3}, options);
-  EXPECT_EQ(rig->sim().peer_copies(), 4U);
+  EXPECT_EQ(rig->sim().peer_copies(), 2 * 4U);
   EXPECT_EQ(FirstLink(*rig).state, LinkState::kDisabled);
   EXPECT_EQ(CopyAcross(*rig, 0, 1).route, Route::kStaged);
   EXPECT_EQ(CopyAcross(*rig, 0, 2).route, Route::kPeer);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -128,7 +129,7 @@ class Scenario {
   // it.
   template <typename Result, typename Apply>
   void Expect(const Pending<Result>& pending, std::vector<Use> uses,
-              Apply apply) {
+              const Apply& apply) {
     operations_.push_back(pending.operation);
     replays_.push_back([=, this]() mutable {
       const absl::StatusOr<Result> result = rig_->Await(pending);
@@ -149,7 +150,9 @@ class Scenario {
         return Store(use.buffer, use.range.offset,
                      Bytes(*use.range.size, kUndefined));
       }
-      if (reason == Reason::kRouteUnavailable && expected == Reason::kNone) {
+      // A batch chooses its route before it reads its ranges.
+      if (reason == Reason::kRouteUnavailable &&
+          expected != Reason::kBufferNotFound) {
         return;
       }
       ASSERT_EQ(reason, expected) << result.status();
@@ -176,7 +179,8 @@ class Scenario {
     if (choice < 4) return SubmitWrite(id);
     if (choice < 5) return SubmitFill(id);
     if (choice < 9) return SubmitRead(id);
-    if (choice < 15) return SubmitCopy(id);
+    if (choice < 13) return SubmitCopy(id);
+    if (choice < 15) return SubmitBatch(id);
     if (choice < 17) return SubmitClone(id);
     if (choice < 18) return SubmitResize(id);
     if (model_.size() < 5) return SubmitAllocate();
@@ -235,6 +239,27 @@ class Scenario {
            {{from, range}, {to, {room.offset}, true}},
            [=, this](const CopyResult&) {
              Store(to, room.offset, Slice(from, range));
+           });
+  }
+
+  // Blocks in reverse order, which fill one range of another buffer.
+  void SubmitBatch(Id from) {
+    const Id to = AnyBuffer();
+    const uint64_t block = 1 + Below(Below(2) ? 40 : 5000);
+    const uint64_t count = std::min(
+        {model_[from].size() / block, model_[to].size() / block, Below(300)});
+    if (from == to || count == 0) return SubmitCopy(from);
+    const auto blocks = std::make_shared<std::vector<uint64_t>>(count);
+    std::iota(blocks->rbegin(), blocks->rend(), 0);
+    const Range range{0, count * block};
+    Expect(rig_->StartBatch({{BatchPart::Blocks(BufferRef(from), BufferRef(to),
+                                                {}, *blocks, block)},
+                             AnyDemand()},
+                            blocks),
+           {{from, range}, {to, range, true}}, [=, this](const CopyResult&) {
+             for (uint64_t i = 0; i < count; ++i) {
+               Store(to, (*blocks)[i] * block, Slice(from, {i * block, block}));
+             }
            });
   }
 

@@ -9,13 +9,17 @@ readonly skip=77
 
 conformance() { ./conformance_test --gtest_filter='*Gpu*' --gtest_brief=1; }
 
+batches() { ./batch_test --gtest_filter='*Gpu*' --gtest_brief=1; }
+
 large() { ./large_test --gtest_filter='*Gpu*' --gtest_brief=1; }
 
 sanitizer() {
   command -v compute-sanitizer >/dev/null || return "$skip"
   # Running out of memory on purpose would be reported as an error.
-  compute-sanitizer --error-exitcode 1 --leak-check full \
-    ./conformance_test --gtest_filter='*Gpu*:-*OutOfMemory*' --gtest_brief=1
+  for test in conformance batch; do
+    compute-sanitizer --error-exitcode 1 --leak-check full \
+      "./${test}_test" --gtest_filter='*Gpu*:-*OutOfMemory*' --gtest_brief=1
+  done
 }
 
 pytorch() {
@@ -44,7 +48,7 @@ round_trip() {
 }
 
 steps=("$@")
-((${#steps[@]} > 0)) || steps=(conformance large round_trip pytorch sanitizer)
+((${#steps[@]} > 0)) || steps=(conformance batches large round_trip pytorch sanitizer)
 if ! ldconfig -p | grep -q libcuda.so.1 && [[ ! -e /dev/nvidiactl ]]; then
   echo "0 passed, 0 failed, ${#steps[@]} skipped"
   exit

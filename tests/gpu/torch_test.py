@@ -156,8 +156,48 @@ def test_cupy_and_jax_see_buffers(client):
         client.copy(cupy.arange(1000, dtype="float32"), array)
     seen = jax.from_dlpack(view)
     assert seen.sum() == 499500 and array.data.ptr == seen.unsafe_buffer_pointer() == view.address
-    client.put("doubled", seen * 2)
-    assert torch.from_dlpack(client.map("doubled").view("float32")).sum() == 999000
+    assert client.put("same", seen).bytes == 4000
+    assert torch.from_dlpack(client.map("same").view("float32")).sum() == 499500
+
+
+def test_cache_blocks_move_between_tensors(client):
+    with peercopy.torch.pool(client):
+        pooled = torch.randn(4, 512, 300, device="cuda")
+    lent = torch.zeros_like(pooled)
+    sources, destinations = torch.randperm(512)[:200], torch.randperm(512)[:200]
+    client.copy_batch(
+        [
+            peercopy.blocks(a, b, sources, destinations, 1200)
+            for a, b in zip(pooled, lent, strict=True)
+        ]
+    )
+    expected = torch.zeros_like(pooled)
+    expected[:, destinations] = pooled[:, sources]
+    assert torch.equal(lent, expected)
+
+
+def test_copies_go_round_a_computing_process_and_come_back(client):
+    source, destination = client.alloc(1 << 16), client.alloc(1 << 16)
+
+    def await_route(route):
+        deadline = time.monotonic() + 20
+        while client.copy(source, destination).route != route:
+            assert time.monotonic() < deadline
+
+    with spawn("print()\nwhile True: torch.cuda._sleep(10**7)") as computer:
+        try:
+            computer.stdout.readline()
+            await_route("staged")
+            for size in 1, 2, 3, 4097, 32767, 65535:
+                client.write(source, data := os.urandom(size))
+                assert (
+                    "computing"
+                    in client.copy(source, destination, size=size, destination_offset=1).reason
+                )
+                assert client.get(destination, offset=1, size=size) == data
+        finally:
+            computer.kill()
+    await_route("local")
 
 
 def test_a_killed_client_is_cleaned_up_within_a_second(client):

@@ -27,6 +27,14 @@ inline Variant AsFourDevices(std::string name, Backend backend) {
   return {std::move(name), {backend, SimOptions{.devices = 4, .link = link}}};
 }
 
+inline auto EveryBackend() {
+  return testing::Values(Plain("Host", Backend::kHost),
+                         AsFourDevices("HostAsFour", Backend::kHost),
+                         Plain("FakeDriver", Backend::kFakeCuda),
+                         Plain("Gpu", Backend::kCuda),
+                         AsFourDevices("GpuAsFour", Backend::kCuda));
+}
+
 // A fixture that runs on a Variant, and is skipped if that needs a missing GPU.
 class OnBackend : public testing::TestWithParam<Variant> {
  protected:

@@ -76,8 +76,9 @@ absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const RigOptions& options) {
   Runtime runtime = Runtime::Threaded();
   if (options.stepped) {
     runtime.clock.reset(rig->clock_ = new SteppedClock);
-    runtime.slow.reset(rig->slow_ = new SteppedExecutor);
-    runtime.cpu.reset(rig->cpu_ = new SteppedExecutor);
+    for (auto* executor : {&runtime.slow, &runtime.brief, &runtime.cpu}) {
+      executor->reset(rig->executors_.emplace_back(new SteppedExecutor));
+    }
     runtime.loop_threads = false;
   }
   ASSIGN_OR_RETURN(
@@ -118,11 +119,11 @@ void Rig::Step(int count) {
       std::this_thread::yield();
       continue;
     }
-    const int actor = random_() % (device_count() + 2);
+    const int actor = random_() % (device_count() + executors_.size());
     if (actor < device_count()) {
       engine_->fabric().Poll(actor);
     } else {
-      (actor == device_count() ? slow_ : cpu_)->RunOne(random_());
+      executors_[actor - device_count()]->RunOne(random_());
     }
   }
 }

@@ -102,6 +102,18 @@ class Rig {
     return Start<CopyResult>(verbs::Copy, std::move(spec));
   }
 
+  Pending<CopyResult> StartBatch(BatchSpec spec,
+                                 std::shared_ptr<const void> arrays = nullptr) {
+    return Start<CopyResult>(verbs::CopyBatch, std::move(spec),
+                             std::move(arrays), verbs::Origin::kOneRequest);
+  }
+  absl::StatusOr<CopyResult> Batch(BatchSpec spec) {
+    return Await(StartBatch(std::move(spec)));
+  }
+  absl::StatusOr<std::vector<CopyResult>> Broadcast(BroadcastSpec spec) {
+    return Run<std::vector<CopyResult>>(verbs::Broadcast, std::move(spec));
+  }
+
   absl::StatusOr<BufferInfo> Allocate(NewBuffer buffer, uint64_t size) {
     return Run<BufferInfo>(verbs::Allocate, std::move(buffer), size);
   }
@@ -128,8 +140,7 @@ class Rig {
   std::unique_ptr<Engine> engine_;
   // Set if stepped, and owned by the engine.
   SteppedClock* clock_ = nullptr;
-  SteppedExecutor* slow_ = nullptr;
-  SteppedExecutor* cpu_ = nullptr;
+  std::vector<SteppedExecutor*> executors_;
   std::mt19937_64 random_;
 };
 

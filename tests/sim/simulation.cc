@@ -66,6 +66,9 @@ struct SimState {
   double allocation_refusals ABSL_GUARDED_BY(mutex) = 0;
   double grant_refusals ABSL_GUARDED_BY(mutex) = 0;
   uint64_t peer_copies ABSL_GUARDED_BY(mutex) = 0;
+  uint64_t launches ABSL_GUARDED_BY(mutex) = 0;
+  uint64_t downloaded_bytes ABSL_GUARDED_BY(mutex) = 0;
+  int slice_polls ABSL_GUARDED_BY(mutex) = 0;
   int downloads ABSL_GUARDED_BY(mutex) = 0;
   int uploads ABSL_GUARDED_BY(mutex) = 0;
   bool overlapped ABSL_GUARDED_BY(mutex) = false;
@@ -133,28 +136,25 @@ class SimStream final : public Stream {
   absl::Status Copy(Address destination, Address source,
                     uint64_t size) override {
     MutexLock lock(state_.mutex);
-    ASSIGN_OR_RETURN(Work work, Describe({destination, source, size}));
-    // The subtlest fault: one byte never arrives.
-    const uint64_t sent = work.link == SimLink::kCorrupts ? size - 1 : size;
-    work.start = [=](Stream& stream) {
-      return stream.Copy(destination, source, sent);
-    };
-    return Enqueue(std::move(work));
+    return EnqueueCopy(
+        {destination, source, size}, [](Stream& stream, Segment copy) {
+          return stream.Copy(copy.destination, copy.source, copy.size);
+        });
   }
 
   absl::Status Gather(absl::Span<const Segment> segments,
                       uint64_t bytes) override {
     MutexLock lock(state_.mutex);
+    if (segments.size() == 1)
+      return EnqueueCopy(segments[0], [](Stream& stream, Segment only) {
+        return stream.Gather({only}, only.size);
+      });
     for (const Segment& segment : segments) {
       ASSIGN_OR_RETURN(Work work, Describe(segment));
       RETURN_IF_ERROR(Enqueue(std::move(work)));
       queue_.back().delay = 0;
     }
-    if (segments.size() == 1) {
-      return Enqueue({.start = [only = segments[0]](Stream& stream) {
-        return stream.Gather({only}, only.size);
-      }});
-    }
+    ++state_.launches;
     // The table is read only when the work starts.
     Work launch{.start = [=](Stream& stream) {
       return stream.Gather(segments, bytes);
@@ -209,6 +209,17 @@ class SimStream final : public Stream {
     uint64_t fences_before = 0;
   };
 
+  absl::Status EnqueueCopy(Segment copy,
+                           absl::Status (*start)(Stream&, Segment))
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+    ASSIGN_OR_RETURN(Work work, Describe(copy));
+    // The subtlest fault: one byte never arrives.
+    if (work.link == SimLink::kCorrupts) --copy.size;
+    work.start = [=](Stream& stream) { return start(stream, copy); };
+    ++state_.launches;
+    return Enqueue(std::move(work));
+  }
+
   absl::StatusOr<Work> Describe(const Segment& copy)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
     if (copy.destination < copy.source + copy.size &&
@@ -219,6 +230,7 @@ class SimStream final : public Stream {
     ASSIGN_OR_RETURN(work.to,
                      state_.Reach(device_, copy.destination, copy.size));
     ASSIGN_OR_RETURN(work.from, state_.Reach(device_, copy.source, copy.size));
+    if (work.to->owner == kHost) state_.downloaded_bytes += copy.size;
     if (work.to->owner != kHost && work.to->owner != device_) {
       work.link = state_.options.link(device_, work.to->owner);
       ++state_.peer_copies;
@@ -234,6 +246,9 @@ class SimStream final : public Stream {
   absl::Status Enqueue(Work work) ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
     RETURN_IF_ERROR(CheckAlive());
     work.delay = state_.random() % (state_.options.max_delay + 1);
+    const bool within_device = work.to && work.to->owner == device_ &&
+                               (!work.from || work.from->owner == device_);
+    if (within_device) work.delay += state_.slice_polls;
     work.fences_before = fences_;
     Count(queue_.emplace_back(std::move(work)), 1);
     state_.overlapped |= state_.downloads > 0 && state_.uploads > 0;
@@ -398,6 +413,21 @@ uint64_t Simulation::allocated_bytes() const {
 uint64_t Simulation::peer_copies() const {
   MutexLock lock(state_->mutex);
   return state_->peer_copies;
+}
+
+void Simulation::SetBusy(int polls) {
+  MutexLock lock(state_->mutex);
+  state_->slice_polls = polls;
+}
+
+uint64_t Simulation::launches() const {
+  MutexLock lock(state_->mutex);
+  return state_->launches;
+}
+
+uint64_t Simulation::downloaded_bytes() const {
+  MutexLock lock(state_->mutex);
+  return state_->downloaded_bytes;
 }
 
 bool Simulation::overlapped() const {

@@ -43,6 +43,8 @@ class Simulation {
 
   // While paused, no work starts.
   void Pause(bool paused);
+  // Work within a device waits this many more polls, as for a time slice.
+  void SetBusy(int polls);
   // From now on every stream fails, as after an illegal address.
   void InjectFatalError();
   // The chance that an allocation, and that a grant, is refused.
@@ -52,6 +54,9 @@ class Simulation {
   std::vector<std::string> violations() const;
   uint64_t allocated_bytes() const;
   uint64_t peer_copies() const;
+  // Copies and gathers.
+  uint64_t launches() const;
+  uint64_t downloaded_bytes() const;
   // Whether a download and an upload were ever queued together.
   bool overlapped() const;
 

@@ -9,7 +9,7 @@ namespace peercopy::test {
 namespace {
 
 using testing::ElementsAre;
-using testing::FieldsAre;
+
 using enum Hop;
 
 constexpr ChunkLimits kLimits{
@@ -30,9 +30,11 @@ struct Unbacked final : Memory {
 };
 
 BlockPtr BlockAt(Address address, uint64_t size = 16 * kGiB) {
-  return std::make_shared<Block>(std::make_unique<Unbacked>(address), size,
-                                 Budget::Charge(nullptr, {}),
-                                 Budget::Charge(nullptr, {}));
+  return std::make_shared<Block>(std::make_unique<Unbacked>(address), size);
+}
+
+auto IsChunk(auto offset, auto size, auto source, auto destination) {
+  return testing::FieldsAre(offset, size, source, destination, 0);
 }
 
 std::vector<Chunk> Chunks(const Transfer& transfer) {
@@ -70,10 +72,9 @@ TEST(Plan, SplitsWhereEitherEndChangesBlock) {
   const Region source{
       {BlockAt(1000, 10), BlockAt(2000, 100)}, 4, Location::kHost};
   const Region destination{{BlockAt(5000, 20), BlockAt(6000, 100)}};
-  EXPECT_THAT(
-      Chunks({source, destination, 30}),
-      ElementsAre(FieldsAre(0, 6, 1004, 5000), FieldsAre(6, 14, 2000, 5006),
-                  FieldsAre(20, 10, 2014, 6000)));
+  EXPECT_THAT(Chunks({source, destination, 30}),
+              ElementsAre(IsChunk(0, 6, 1004, 5000), IsChunk(6, 14, 2000, 5006),
+                          IsChunk(20, 10, 2014, 6000)));
 }
 
 TEST(Plan, ShortStagedCopiesGetSmallerChunks) {
@@ -93,13 +94,35 @@ TEST(Plan, OverlapStartsAtTheCoveredEnd) {
                     Route::kLocal};
   EXPECT_FALSE(Plan(up, kLimits).bounces());
   EXPECT_THAT(Chunks(up),
-              ElementsAre(FieldsAre(4 * kMiB, 3 * kMiB, 4 * kMiB, 7 * kMiB),
-                          FieldsAre(kMiB, 3 * kMiB, kMiB, 4 * kMiB),
-                          FieldsAre(0, kMiB, 0, 3 * kMiB)));
+              ElementsAre(IsChunk(4 * kMiB, 3 * kMiB, 4 * kMiB, 7 * kMiB),
+                          IsChunk(kMiB, 3 * kMiB, kMiB, 4 * kMiB),
+                          IsChunk(0, kMiB, 0, 3 * kMiB)));
   const Transfer down{Region{storage, 1}, Region{storage}, 7 * kMiB,
                       Route::kLocal};
   EXPECT_TRUE(Plan(down, kLimits).bounces());
-  EXPECT_THAT(Chunks(down)[0], FieldsAre(0, Lanes::kScratchBytes, 1, 0));
+  EXPECT_THAT(Chunks(down)[0], IsChunk(0, Lanes::kScratchBytes, 1, 0));
+}
+
+TEST(Plan, ABatchJoinsNeighboursAndSplitsAtBlocks) {
+  const Segment segments[] = {{0, 0, 4},          {4, 4, 4},
+                              {8, 20, 0},         {50, 8, 4},
+                              {kMiB, kMiB, kMiB}, {2 * kMiB, 2 * kMiB, 1},
+                              {9, 30, 1}};
+  Transfer transfer{Region{}, Region{}, 14 + kMiB, Route::kLocal};
+  transfer.strands = {
+      {{BlockAt(1000, 10), BlockAt(kGiB + 10)}, {BlockAt(kFar)}, segments}};
+  Plan plan(transfer, kLimits);
+  Segment table[8];
+  ASSERT_EQ(plan.Next(absl::MakeSpan(table)).segments, 3U);
+  EXPECT_THAT(absl::MakeSpan(table, 3),
+              ElementsAre(testing::FieldsAre(kFar, 1000, 8),
+                          testing::FieldsAre(kFar + 50, 1008, 2),
+                          testing::FieldsAre(kFar + 52, kGiB + 10, 2)));
+  EXPECT_THAT(plan.Next(absl::MakeSpan(table)),
+              IsChunk(12, kMiB + 1, kGiB + kMiB, kFar + kMiB));
+  EXPECT_THAT(plan.Next(absl::MakeSpan(table)),
+              IsChunk(13 + kMiB, 1, kGiB + 30, kFar + 9));
+  EXPECT_TRUE(plan.done());
 }
 
 TEST(Plan, CoversMoreThanFourGibibytesExactly) {
@@ -108,8 +131,8 @@ TEST(Plan, CoversMoreThanFourGibibytesExactly) {
   for (const Chunk& chunk :
        Chunks({Region{{BlockAt(0)}, 4 * kGiB}, Region{{BlockAt(kFar)}}, size,
                Route::kStaged})) {
-    ASSERT_THAT(chunk, FieldsAre(next, testing::Le(kLimits.slot),
-                                 4 * kGiB + next, kFar + next));
+    ASSERT_THAT(chunk, IsChunk(next, testing::Le(kLimits.slot), 4 * kGiB + next,
+                               kFar + next));
     next += chunk.size;
   }
   EXPECT_EQ(next, size);

@@ -44,7 +44,7 @@ sed "s/@VERSION@/$version/; s/@ABSEIL@/${abseil[*]}/" tools/package/peercopy.pc.
 tools/package/wheel.sh "$built" "$2" "$version"
 
 if [[ -n $tests ]]; then
-  ship tests "$built"/tests/engine/{conformance,large}_test "$built"/tests/benchmarks/baselines
+  ship tests "$built"/tests/engine/{batch,conformance,large}_test "$built"/tests/benchmarks/baselines
   cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tools/demo.sh "$out/tests/"
 fi
 echo "Made $out ($(du -sh "$out" | cut -f1)) and" "$2"/peercopy-*.whl

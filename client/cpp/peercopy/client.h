@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "peercopy/batch.h"
 #include "peercopy/errors.h"
 #include "peercopy/handles.h"
 #include "peercopy/options.h"
@@ -89,6 +90,9 @@ class Client {
   absl::StatusOr<Mapping> Map(const BufferRef& buffer,
                               MapAccess access = MapAccess::kReadOnly,
                               const CallOptions& options = {}) const;
+  // Where these bytes are in a buffer, if they are within one of this process's
+  // mappings of this daemon's memory.
+  std::optional<BufferOffset> FindMapped(const void* data, uint64_t size) const;
   // Makes memory from cudaMalloc a buffer. `owner` is kept until the daemon has
   // let go of the memory, even if this call fails.
   absl::StatusOr<ScopedBuffer> Lend(const void* data, uint64_t size,
@@ -117,6 +121,17 @@ class Client {
   // by gRPC: with a request id, with `progress`, or without shared memory.
   absl::StatusOr<PendingCopy> StartCopy(const CopySpec& spec,
                                         const CallOptions& options = {}) const;
+
+  // Many segments in one request. Their arrays are free once the call returns.
+  absl::StatusOr<CopyResult> CopyBatch(const BatchSpec& spec,
+                                       const CallOptions& options = {}) const;
+  absl::StatusOr<PendingCopy> StartBatch(const BatchSpec& spec,
+                                         const CallOptions& options = {}) const;
+  // Gives a result for each target.
+  absl::StatusOr<std::vector<CopyResult>> Broadcast(
+      BroadcastSpec spec, const CallOptions& options = {}) const;
+  // Waits until every copy that was started by the ring has ended.
+  absl::Status WaitForCopies(const CallOptions& options = {}) const;
 
   // Any amount of data. A read sees one moment of the buffer, or fails.
   absl::StatusOr<Moved> Write(const BufferRef& buffer, uint64_t offset,

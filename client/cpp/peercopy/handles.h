@@ -95,9 +95,9 @@ struct BufferOffset {
   uint64_t offset = 0;
 };
 
-// Where these bytes are in a buffer, if they are within one of this process's
-// mappings.
-std::optional<BufferOffset> FindMapped(const void* data, uint64_t size);
+// Waits for the copies that any client of this process has started by the ring.
+// A process that exits sooner cancels them.
+absl::Status WaitForAllCopies(const CallOptions& options = {});
 
 // The numbers of the GPUs on which this process has mapped or lent memory.
 std::vector<int> CudaDevicesInUse();

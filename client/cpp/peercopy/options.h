@@ -26,7 +26,8 @@ struct ClientOptions {
 struct CudaStream {
   // A CUstream or cudaStream_t. Null is the default stream.
   void* handle = nullptr;
-  // Whose default stream is meant. Negative means the current context's.
+  // Whose default stream is meant. Negative means the current context's, and
+  // that of each GPU with memory mapped or lent.
   int device = -1;
 };
 using CudaStreams = absl::InlinedVector<CudaStream, 1>;

@@ -35,6 +35,13 @@ nb::class_<T> BindArray(nb::module_& module, const char* name) {
           },
           nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
           "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      // NumPy asks this only after the buffer protocol failed, whose error it
+      // hides.
+      .def("__array__",
+           [](nb::handle self, const nb::args&, const nb::kwargs&) {
+             return nb::module_::import_("numpy").attr("asarray")(
+                 nb::builtins()["memoryview"](self));
+           })
       .def("__dlpack_device__",
            [](T& self) { return DlpackDevice(ViewOf(self)); })
       .def(

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <thread>
 #include <vector>
 
 #include "absl/base/no_destructor.h"
@@ -21,11 +22,15 @@ nb::handle current_streams;
 
 Mutex mutex;
 absl::NoDestructor<std::vector<Task>> deferred ABSL_GUARDED_BY(mutex);
-bool exiting ABSL_GUARDED_BY(mutex) = false;
+bool sweep_planned ABSL_GUARDED_BY(mutex) = false;
 std::atomic<bool> any_deferred = false;
+// Set at exit and in a forked child. From then on nothing asks for the GIL.
+std::atomic<bool> winding_down = false;
+// Runs what was deferred if no call comes by to do it.
+absl::NoDestructor<ThreadPool> sweeper(1);
 
-int RunDeferred(void* /*unused*/ = nullptr) {
-  if (!any_deferred) return 0;
+void RunDeferred() {
+  if (!any_deferred || winding_down) return;
   std::vector<Task> tasks;
   {
     MutexLock lock(mutex);
@@ -33,7 +38,38 @@ int RunDeferred(void* /*unused*/ = nullptr) {
     any_deferred = false;
   }
   for (Task& task : tasks) task();
-  return 0;
+}
+
+void Sweep() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  {
+    MutexLock lock(mutex);
+    sweep_planned = false;
+  }
+  if (!any_deferred || winding_down) return;
+  const nb::gil_scoped_acquire gil;
+  RunDeferred();
+}
+
+void AtExit() {
+  if (winding_down.exchange(true)) return;
+  CallOptions options = Options(/*timeout=*/30);
+  WithoutGil([&] {
+    WaitForAllCopies(options).IgnoreError();
+    sweeper->Stop();
+  });
+}
+
+void Release(absl::FunctionRef<void()> work) {
+  PyThreadState* const state = PyEval_SaveThread();
+  work();
+  try {
+    PyEval_RestoreThread(state);
+  } catch (const abi::__forced_unwind&) {
+    // An exiting interpreter ends its daemon threads here, which unwinding
+    // further would turn into an abort.
+    while (true) pause();
+  }
 }
 
 bool Interrupted() {
@@ -41,16 +77,23 @@ bool Interrupted() {
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }
 
-void* HandleOf(nb::handle stream) {
+CudaStream StreamOf(nb::handle stream) {
   uintptr_t handle = 0;
-  if (PyLong_CheckExact(stream.ptr())) {
-    if (nb::try_cast(stream, handle)) return reinterpret_cast<void*>(handle);
-  } else {
-    for (const char* attribute : {"cuda_stream", "ptr"}) {
-      if (nb::try_cast(nb::getattr(stream, attribute, nb::none()), handle)) {
-        return reinterpret_cast<void*>(handle);
-      }
+  if (PyLong_CheckExact(stream.ptr()) && nb::try_cast(stream, handle)) {
+    return {reinterpret_cast<void*>(handle)};
+  }
+  // PyTorch's names, and CuPy's.
+  for (const auto& [handle_name, device_name] :
+       {std::pair("cuda_stream", "device_index"),
+        std::pair("ptr", "device_id")}) {
+    if (!nb::try_cast(nb::getattr(stream, handle_name, nb::none()), handle)) {
+      continue;
     }
+    CudaStream found{reinterpret_cast<void*>(handle)};
+    if (handle == 0) {
+      nb::try_cast(nb::getattr(stream, device_name, nb::none()), found.device);
+    }
+    return found;
   }
   throw nb::type_error(
       "stream must be a PyTorch or CuPy stream, a stream's handle, None or "
@@ -65,15 +108,8 @@ void PrepareCalls() {
   current_streams =
       nb::getattr(nb::module_::import_("peercopy._streams"), "current_streams")
           .release();
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
-    MutexLock lock(mutex);
-    exiting = true;
-  }));
-  constexpr auto kLock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS { mutex.Lock(); };
-  constexpr auto kUnlock = []() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    mutex.Unlock();
-  };
-  pthread_atfork(kLock, kUnlock, kUnlock);
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(AtExit));
+  pthread_atfork(nullptr, nullptr, [] { winding_down = true; });
 }
 
 void Raise(const absl::Status& status) {
@@ -110,7 +146,7 @@ CallOptions Options(Timeout timeout, nb::handle stream) {
   if (stream.is(Py_False)) {
     options.after.emplace();
   } else if (!stream.is_none()) {
-    options.after.emplace().push_back({HandleOf(stream)});
+    options.after.emplace().push_back(StreamOf(stream));
   } else {
     for (const nb::handle found : current_streams(CudaDevicesInUse())) {
       const auto [handle, device] = nb::cast<std::pair<uintptr_t, int>>(found);
@@ -122,25 +158,23 @@ CallOptions Options(Timeout timeout, nb::handle stream) {
 }
 
 void WithoutGil(absl::FunctionRef<void()> work) {
-  PyThreadState* const state = PyEval_SaveThread();
-  [&]() noexcept { work(); }();
-  try {
-    PyEval_RestoreThread(state);
-  } catch (const abi::__forced_unwind&) {
-    // An exiting interpreter ends its daemon threads here, which unwinding
-    // further would turn into an abort.
-    while (true) pause();
-  }
+  Release(work);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   RunDeferred();
 }
 
+void WithoutGilFromAnywhere(absl::FunctionRef<void()> work) {
+  if (winding_down) return work();
+  const nb::gil_scoped_acquire held;
+  Release(work);
+}
+
 void WhenGilIsHeld(Task task) {
+  if (winding_down) return;
   MutexLock lock(mutex);
-  if (exiting) return;
   deferred->push_back(std::move(task));
-  // Should Python's queue be full, the next call into peercopy runs it.
-  if (!any_deferred.exchange(true)) Py_AddPendingCall(RunDeferred, nullptr);
+  any_deferred = true;
+  if (!std::exchange(sweep_planned, true)) sweeper->Post(Sweep);
 }
 
 }  // namespace peercopy::python

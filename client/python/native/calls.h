@@ -57,6 +57,9 @@ auto Run(Call call) {
   }
 }
 
+// The same for a destructor, on any thread, whether or not that holds the GIL.
+void WithoutGilFromAnywhere(absl::FunctionRef<void()> work);
+
 // Runs `task` soon, with the GIL. Any thread may call this, and it never waits.
 void WhenGilIsHeld(Task task);
 

@@ -1,6 +1,9 @@
 // The client's methods that copy within the daemon.
 
+#include <nanobind/stl/pair.h>
+
 #include "absl/strings/str_format.h"
+#include "client/python/native/batch.h"
 #include "client/python/native/buffer.h"
 #include "client/python/native/operand.h"
 #include "client/python/native/session.h"
@@ -25,7 +28,39 @@ auto Field(const Copied& copied) {
   return copied.result.*kField;
 }
 
-// Waits for the copy, or with `kStarts` only starts it.
+auto Start(const Client& client, const CopySpec& spec,
+           const CallOptions& options) {
+  return client.StartCopy(spec, options);
+}
+auto Start(const Client& client, const BatchSpec& spec,
+           const CallOptions& options) {
+  return client.StartBatch(spec, options);
+}
+auto Finish(const Client& client, const CopySpec& spec,
+            const CallOptions& options) {
+  return client.Copy(spec, options);
+}
+auto Finish(const Client& client, const BatchSpec& spec,
+            const CallOptions& options) {
+  return client.CopyBatch(spec, options);
+}
+
+// Waits for the copy, or with `kStarts` only starts it. The options go within
+// the call, so that what they kept is released by its end.
+template <bool kStarts>
+auto Launch(const Client& client, const auto& spec, CallOptions options) {
+  if constexpr (kStarts) {
+    return Pending{client, Run([&] {
+                     return Start(client, spec,
+                                  CallOptions(std::move(options)));
+                   })};
+  } else {
+    return Copied{client, Run([&] {
+                    return Finish(client, spec,
+                                  CallOptions(std::move(options)));
+                  })};
+  }
+}
 template <bool kStarts>
 auto Copy(const Session& session, nb::handle source, nb::handle destination,
           uint64_t source_offset, uint64_t destination_offset,
@@ -37,24 +72,66 @@ auto Copy(const Session& session, nb::handle source, nb::handle destination,
   Operand to = operands.Add(destination, Use::kWrite);
   CopySpec spec{.route = ValueOrRaise(ParseRouteDemand(route)),
                 .raise_counter = counter.value_or("")};
-  if (to.size && !from.size && !size) size = to.Place({destination_offset}).size;
+  if (to.size && !from.size && !size) {
+    // The daemon knows where the buffer ends, but not where the array does.
+    spec.size_is_limit = true;
+    size = to.Place({destination_offset}).size;
+  }
   const Range read = from.Place({source_offset, size});
   spec.source_offset = read.offset;
   spec.size = read.size;
   spec.destination_offset = to.Place({destination_offset, read.size}).offset;
   spec.source = std::move(from.buffer);
   spec.destination = std::move(to.buffer);
-  CallOptions options = operands.TakeOptions(stream);
-  if constexpr (kStarts) {
-    return Pending{client, Run([&] {
-                     return client.StartCopy(spec,
-                                             CallOptions(std::move(options)));
-                   })};
-  } else {
-    return Copied{client, Run([&] {
-                    return client.Copy(spec, CallOptions(std::move(options)));
-                  })};
+  return Launch<kStarts>(client, spec, operands.TakeOptions(stream));
+}
+
+template <bool kStarts>
+auto CopyBatch(const Session& session, nb::handle parts, std::string_view route,
+               const Text& counter, nb::handle stream, Timeout timeout) {
+  const Client client = session.client();
+  Operands operands(client, timeout);
+  Batch batch(parts, operands);
+  batch.spec().route = ValueOrRaise(ParseRouteDemand(route));
+  batch.spec().raise_counter = counter.value_or("");
+  return Launch<kStarts>(client, batch.spec(), operands.TakeOptions(stream));
+}
+
+// A target is written in place, unless it is a name and a kernel.
+std::vector<Copied> Broadcast(const Session& session, nb::handle source,
+                              const std::vector<nb::object>& targets,
+                              std::string_view route, const Text& counter,
+                              nb::handle stream, Timeout timeout) {
+  const Client client = session.client();
+  Operands operands(client, timeout);
+  Operand from = operands.Add(source, Use::kRead);
+  BroadcastSpec spec{.route = ValueOrRaise(ParseRouteDemand(route)),
+                     .raise_counter = counter.value_or("")};
+  for (const nb::object& target : targets) {
+    if (std::pair<std::string, Text> made;
+        nb::isinstance<nb::tuple>(target) && nb::try_cast(target, made)) {
+      spec.targets.push_back(
+          {.new_buffer = Place(made.first, made.second, {})});
+      continue;
+    }
+    const Operand to = operands.Add(target, Use::kWrite);
+    if (to.size && !from.size) {
+      const BufferInfo whole = Run([&, options = Options(timeout)] {
+        return client.GetBuffer(from.buffer, options);
+      });
+      from = {whole, 0, whole.size};
+    }
+    spec.targets.push_back({to.buffer, to.Place({0, from.size}).offset});
   }
+  spec.source = from.buffer;
+  spec.range = {from.base, from.size};
+  std::vector<Copied> results;
+  for (CopyResult& result : Run([&, options = operands.TakeOptions(stream)] {
+         return client.Broadcast(spec, options);
+       })) {
+    results.push_back({client, std::move(result)});
+  }
+  return results;
 }
 
 Copied Clone(const Session& session, nb::handle source, std::string name,
@@ -69,9 +146,7 @@ Copied Clone(const Session& session, nb::handle source, std::string name,
                       .new_buffer = Place(std::move(name), on, host),
                       .route = ValueOrRaise(ParseRouteDemand(route)),
                       .raise_counter = counter.value_or("")};
-  return {client, Run([&, options = operands.TakeOptions(stream)] {
-            return client.Copy(spec, options);
-          })};
+  return Launch<false>(client, spec, operands.TakeOptions(stream));
 }
 
 template <auto kCall>
@@ -123,6 +198,12 @@ void BindCopies(nb::module_& module, nb::class_<Session>& session) {
   };
   bind_copy("copy", Copy<false>);
   bind_copy("start_copy", Copy<true>);
+  session.def("copy_batch", CopyBatch<false>, "parts"_a, nb::kw_only(), route,
+              counter, stream, timeout);
+  session.def("start_batch", CopyBatch<true>, "parts"_a, nb::kw_only(), route,
+              counter, stream, timeout);
+  session.def("broadcast", Broadcast, "source"_a, "targets"_a, nb::kw_only(),
+              route, counter, stream, timeout);
   session.def("clone", Clone, "source"_a, "name"_a, nb::kw_only(),
               "on"_a = nb::none(), "host"_a = nb::none(), route, counter,
               stream, timeout);

@@ -45,7 +45,7 @@ Loaded Put(const Session& session, std::string name, nb::handle data,
   const Client client = session.client();
   const NewBuffer place = Place(std::move(name), on, host);
   Memory memory = Memory::Of(data, Use::kRead);
-  if (memory.on_gpu) {
+  if (memory.on_gpu()) {
     const CopyResult result = CopyArray(client, std::move(memory),
                                         {.new_buffer = place}, stream, timeout);
     return {{result.bytes}, client, *result.new_buffer};
@@ -77,7 +77,7 @@ Moved Write(const Session& session, nb::handle buffer, nb::handle data,
   const Client client = session.client();
   const BufferRef ref = RefOf(buffer);
   Memory memory = Memory::Of(data, Use::kRead);
-  if (memory.on_gpu) {
+  if (memory.on_gpu()) {
     return {CopyArray(client, std::move(memory),
                       {.destination = ref, .destination_offset = offset},
                       stream, timeout)
@@ -93,7 +93,7 @@ Moved Read(const Session& session, nb::handle buffer, nb::handle into,
   const Client client = session.client();
   const BufferRef ref = RefOf(buffer);
   Memory memory = Memory::Of(into, Use::kWrite);
-  if (memory.on_gpu) {
+  if (memory.on_gpu()) {
     return {CopyArray(client, std::move(memory), {ref, offset}, stream, timeout)
                 .bytes};
   }

@@ -147,7 +147,11 @@ Client Session::client() const {
 
 void Session::Close() {
   std::optional<Client> last = std::exchange(client_, {});
-  WithoutGil([&] { last.reset(); });
+  const CallOptions options = Options();
+  WithoutGil([&] {
+    if (last) last->WaitForCopies(options).IgnoreError();
+    last.reset();
+  });
 }
 
 NewBuffer Place(std::string name, const Text& kernel,

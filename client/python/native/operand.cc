@@ -1,5 +1,6 @@
 #include "client/python/native/operand.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "client/python/native/buffer.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/status.h"
@@ -17,9 +18,7 @@ std::optional<Memory> OfTorchTensor(nb::handle object) {
                           kBytes = Interned("nbytes"),
                           kContiguous = Interned("is_contiguous"),
                           kConjugated = Interned("is_conj"),
-                          kNegated = Interned("is_neg"),
-                          kOnGpu = Interned("is_cuda"),
-                          kOnCpu = Interned("is_cpu");
+                          kNegated = Interned("is_neg");
   if (!nb::hasattr(object.type(), kConjugated)) return std::nullopt;
   const auto holds = [object](nb::handle question) {
     return object.attr(question)().is(Py_True);
@@ -29,16 +28,31 @@ std::optional<Memory> OfTorchTensor(nb::handle object) {
                 "the tensor's memory does not hold its values in order; use "
                 "contiguous(), resolve_conj() or resolve_neg()"));
   }
-  const bool on_gpu = nb::getattr(object, kOnGpu).is(Py_True);
-  if (!on_gpu && !nb::getattr(object, kOnCpu).is(Py_True)) {
-    Raise(Error(Reason::kInvalidRequest,
-                "the tensor is on neither the CPU nor a CUDA GPU"));
-  }
   return Memory{.bytes = {reinterpret_cast<char*>(
                               nb::cast<uintptr_t>(object.attr(kAddress)())),
                           nb::cast<size_t>(object.attr(kBytes))},
-                .on_gpu = on_gpu,
                 .tensor = nb::borrow(object)};
+}
+
+std::optional<Memory> OfBufferProtocol(nb::handle object, Use use) {
+  Py_buffer buffer;
+  // The view keeps the object from being resized.
+  nb::object view = nb::steal(PyMemoryView_FromObject(object.ptr()));
+  if (!view.is_valid() ||
+      PyObject_GetBuffer(view.ptr(), &buffer,
+                         PyBUF_C_CONTIGUOUS | PyBUF_FORMAT |
+                             (use == Use::kWrite ? PyBUF_WRITABLE : 0)) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const absl::Cleanup release = [&buffer] { PyBuffer_Release(&buffer); };
+  if (std::string_view(buffer.format) == "O") {
+    throw nb::type_error(
+        "an array of Python objects holds only their addresses");
+  }
+  return Memory{.bytes = {static_cast<char*>(buffer.buf),
+                          static_cast<size_t>(buffer.len)},
+                .memoryview = std::move(view)};
 }
 
 template <typename... Traits>
@@ -71,9 +85,13 @@ Memory Memory::Of(nb::handle object, Use use) {
   if (std::optional<Memory> tensor = OfTorchTensor(object)) {
     return *std::move(tensor);
   }
+  if (std::optional<Memory> plain = OfBufferProtocol(object, use)) {
+    return *std::move(plain);
+  }
   Memory memory;
   nb::ndarray<nb::ro>& array = memory.array;
-  if (!(use == Use::kRead ? Import<nb::ro>(object, array)
+  if (!nb::hasattr(object, "__dlpack__") ||
+      !(use == Use::kRead ? Import<nb::ro>(object, array)
                           : Import<>(object, array))) {
     throw nb::type_error(
         absl::StrFormat(
@@ -84,10 +102,18 @@ Memory Memory::Of(nb::handle object, Use use) {
   }
   memory.bytes = {static_cast<char*>(const_cast<void*>(array.data())),
                   array.nbytes()};
-  memory.on_gpu =
-      array.device_type() != kDLCPU && array.device_type() != kDLCUDAHost;
-  if (memory.on_gpu) memory.awaited_device = array.device_id();
+  if (array.device_type() != kDLCPU && array.device_type() != kDLCUDAHost) {
+    memory.awaited_device = array.device_id();
+  }
   return memory;
+}
+
+bool Memory::on_gpu() const {
+  if (!tensor.is_valid()) return awaited_device.has_value();
+  if (nb::getattr(tensor, "is_cuda").is(Py_True)) return true;
+  if (nb::getattr(tensor, "is_cpu").is(Py_True)) return false;
+  Raise(Error(Reason::kInvalidRequest,
+              "the tensor is on neither the CPU nor a CUDA GPU"));
 }
 
 ScopedBuffer Lend(const Client& client, Memory memory, Timeout timeout) {
@@ -126,12 +152,12 @@ Operand Operands::Add(Memory memory) {
     awaited_.push_back({nullptr, *memory.awaited_device});
   }
   if (std::optional<BufferOffset> mapped =
-          FindMapped(memory.bytes.data(), size)) {
+          client_.FindMapped(memory.bytes.data(), size)) {
     // An allocator would hand a dropped tensor's memory to the next one.
     arrays_.push_back(std::move(memory));
     return {std::move(mapped->buffer), mapped->offset, size};
   }
-  if (!memory.on_gpu && size > 0) {
+  if (!memory.on_gpu() && size > 0) {
     Raise(Error(Reason::kCannotShare,
                 "the array is in this process's own host memory; use write() "
                 "or read(), or map a host buffer"));

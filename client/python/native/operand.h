@@ -21,12 +21,15 @@ BufferRef RefOf(nb::handle object);
 struct Memory {
   static Memory Of(nb::handle object, Use use);
 
+  // It takes time to ask a tensor.
+  bool on_gpu() const;
+
   absl::Span<char> bytes;
-  bool on_gpu = false;
   // The GPU whose default stream DLPack has put behind the array's producer.
   std::optional<int> awaited_device;
   // One of these keeps the bytes where they are.
   nb::object tensor;
+  nb::object memoryview;
   nb::ndarray<nb::ro> array;
 };
 

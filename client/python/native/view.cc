@@ -31,6 +31,11 @@ constexpr ElementType kTypes[] = {
     {"bool", {kDLBool, 8, 1}, "?"},
 };
 
+// It waits for the GPU and for the daemon.
+void Unmap(Mapping* mapping) {
+  WithoutGilFromAnywhere([mapping] { delete mapping; });
+}
+
 // Takes a name, torch.float32, numpy.float32 or numpy.dtype("float32").
 const ElementType& FindType(nb::handle dtype) {
   const nb::str text(nb::getattr(dtype, "__name__", dtype));
@@ -71,7 +76,7 @@ absl::StatusOr<uint64_t> FitShape(std::vector<int64_t>& shape, uint64_t element,
 
 View::View(Mapping mapping, std::shared_ptr<void> owner)
     : owner_(std::move(owner)),
-      mapping_(std::make_shared<Mapping>(std::move(mapping))),
+      mapping_(new Mapping(std::move(mapping)), Unmap),
       type_(kTypes),
       size_(mapping_->size()),
       shape_{static_cast<int64_t>(size_)} {}
@@ -112,8 +117,7 @@ std::vector<int64_t> View::strides() const {
 }
 
 void View::Close() {
-  std::pair last(std::move(mapping_), std::move(owner_));
-  WithoutGil([&] { last = {}; });
+  const std::pair last(std::move(owner_), std::move(mapping_));
 }
 
 }  // namespace peercopy::python

@@ -17,6 +17,7 @@ from peercopy._native import (
     Stored,
     Topology,
 )
+from peercopy.batch import BatchPart, blocks, pitched, segments
 from peercopy.errors import (
     AbortedError,
     AlreadyExistsError,
@@ -40,6 +41,7 @@ __version__ = VERSION
 __all__ = [
     "AbortedError",
     "AlreadyExistsError",
+    "BatchPart",
     "Buffer",
     "CancelledError",
     "Client",
@@ -61,5 +63,8 @@ __all__ = [
     "Stored",
     "Topology",
     "UnavailableError",
+    "blocks",
+    "pitched",
+    "segments",
     "torch",
 ]

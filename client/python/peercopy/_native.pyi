@@ -2,6 +2,8 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+from peercopy.batch import BatchPart
+
 VERSION: str
 
 type _Ref = str | Buffer
@@ -181,6 +183,34 @@ class Client:
         stream: _Stream = None,
         timeout: _Timeout = None,
     ) -> PendingCopy: ...
+    def copy_batch(
+        self,
+        parts: BatchPart | Sequence[BatchPart],
+        *,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def start_batch(
+        self,
+        parts: BatchPart | Sequence[BatchPart],
+        *,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> PendingCopy: ...
+    def broadcast(
+        self,
+        source: _End,
+        targets: Sequence[_End | tuple[str, str | None]],
+        *,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> list[CopyResult]: ...
     def clone(
         self,
         source: _End,

@@ -38,6 +38,7 @@ enum class Reason {
   kBufferMapped,
   kCannotShare,
   kForked,
+  kOverlap,
 };
 
 Reason ReasonOf(const absl::Status& status);

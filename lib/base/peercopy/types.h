@@ -74,6 +74,7 @@ struct BufferRef {
   explicit BufferRef(uint64_t id) : id(id) {}
 
   bool empty() const { return id == 0 && name.empty(); }
+  friend bool operator==(const BufferRef&, const BufferRef&) = default;
 
   uint64_t id = 0;
   std::string name;
@@ -105,6 +106,7 @@ struct CopySpec {
   RouteDemand route = RouteDemand::kAuto;
   std::string raise_counter;
   uint64_t source_lease_id = 0;
+  bool size_is_limit = false;
 };
 
 struct CopyResult {
@@ -140,6 +142,9 @@ struct Limits {
   uint64_t max_mappings = 0;
   uint64_t max_counters = 0;
   uint64_t max_waits = 0;
+  uint64_t max_batch_segments = 0;
+  uint64_t max_batch_parts = 0;
+  uint64_t max_broadcast_targets = 0;
 };
 
 struct ServerInfo {

@@ -60,6 +60,29 @@ class CudaStream final : public Stream {
                      stream_);
   }
 
+  // The driver gives a copy to an engine, however short, if it has two rows.
+  absl::Status UploadByEngine(Address destination, Address source,
+                              uint64_t size) override {
+    if (size < 2) return Copy(destination, source, size);
+    // The last two bytes again, for the one that two equal rows leave over.
+    if (size % 2 != 0) {
+      RETURN_IF_ERROR(
+          UploadByEngine(destination + size - 2, source + size - 2, 2));
+    }
+    const CUDA_MEMCPY2D rows{.srcMemoryType = CU_MEMORYTYPE_HOST,
+                             .srcHost = HostPointer(source),
+                             .srcPitch = size / 2,
+                             .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .dstDevice = destination,
+                             .dstPitch = size / 2,
+                             .WidthInBytes = size / 2,
+                             .Height = 2};
+    ScopedContext scope(driver_, context_);
+    RETURN_IF_ERROR(scope.status());
+    ends_with_gather_ = false;
+    return CUDA_CALL(driver_, cuMemcpy2DAsync, &rows, stream_);
+  }
+
   absl::Status Fill(Address destination, uint8_t value,
                     uint64_t size) override {
     ScopedContext scope(driver_, context_);

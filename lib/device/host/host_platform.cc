@@ -57,12 +57,7 @@ class HostStream final : public Stream {
     if (segments.size() == 1) {
       return Copy(segments[0].destination, segments[0].source, bytes);
     }
-    return Run(bytes, [segments] {
-      for (const Segment& segment : segments) {
-        std::memcpy(HostPointer(segment.destination),
-                    HostPointer(segment.source), segment.size);
-      }
-    });
+    return Run(bytes, [segments] { GatherOnHost(segments); });
   }
   absl::Status Fence() override {
     return Run(0, [this] { ++fences_passed_; });

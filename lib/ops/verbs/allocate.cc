@@ -14,6 +14,11 @@ class AllocateVerb final : public VerbReturning<BufferInfo> {
         draft_(std::move(buffer), /*replaces=*/false),
         size_(size) {}
 
+  absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    draft_.Admit(scope, accesses);
+    return absl::OkStatus();
+  }
+
   absl::Status Check(const Scope& scope, Work& work) override {
     work.needs_preparing = true;
     return draft_.Check(scope, size_, nullptr);

@@ -15,7 +15,7 @@ absl::Status Raiser::Admit(const Scope& scope, Accesses& accesses) const {
     return Error(Reason::kLimitReached,
                  "there are %d counters, which is the limit", kMaxCounters);
   }
-  accesses.push_back({KeyOfName(counter_), ByteRange::All(), true});
+  accesses.push_back({KeyOfCounter(counter_), ByteRange::All(), true});
   return absl::OkStatus();
 }
 
@@ -54,7 +54,7 @@ class RemoveVerb final : public VerbReturning<uint64_t> {
       : VerbReturning(std::move(done)), name_(std::move(name)) {}
 
   absl::Status Admit(const Scope& /*scope*/, Accesses& accesses) override {
-    accesses.push_back({KeyOfName(name_), ByteRange::All(), true});
+    accesses.push_back({KeyOfCounter(name_), ByteRange::All(), true});
     return absl::OkStatus();
   }
   absl::Status Commit(const Scope& scope) override {

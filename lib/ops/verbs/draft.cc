@@ -6,6 +6,12 @@
 
 namespace peercopy::verbs {
 
+void Draft::Admit(const Scope& scope, Accesses& accesses) {
+  if (spec_.name.empty()) return;
+  id_ = scope.catalog.NewId();
+  accesses.push_back({KeyOfName(spec_.name), ByteRange::All(), true, id_});
+}
+
 absl::Status Draft::Check(const Scope& scope, uint64_t size,
                           const BufferRecord* like) {
   const Catalog& catalog = scope.catalog;
@@ -50,15 +56,17 @@ absl::Status Draft::Borrow(Fabric& fabric, const ForeignMemory& memory) {
   return absl::OkStatus();
 }
 
+absl::Status Draft::CanCommit(const Catalog& catalog, uint64_t others) const {
+  if (catalog.kernel(kernel_) != nullptr) return CheckOwner(catalog, others);
+  return Error(Reason::kKernelNotFound,
+               "the new buffer's kernel was destroyed meanwhile");
+}
+
 absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
   Catalog& catalog = scope.catalog;
-  RETURN_IF_ERROR(CheckOwner(catalog));
-  if (catalog.kernel(kernel_) == nullptr) {
-    return Error(Reason::kKernelNotFound,
-                 "the new buffer's kernel was destroyed meanwhile");
-  }
+  RETURN_IF_ERROR(CanCommit(catalog));
   BufferRecord record{
-      .id = catalog.NewId(),
+      .id = id_ != 0 ? id_ : catalog.NewId(),
       .tenant = scope.caller.tenant,
       .kernel = kernel_,
       .name = spec_.name,
@@ -73,8 +81,8 @@ absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
   return info;
 }
 
-absl::Status Draft::CheckOwner(const Catalog& catalog) const {
-  if (catalog.buffer_count() >= kMaxBuffers) {
+absl::Status Draft::CheckOwner(const Catalog& catalog, uint64_t others) const {
+  if (catalog.buffer_count() + others >= kMaxBuffers) {
     return Error(Reason::kLimitReached,
                  "there are %d buffers, which is the limit", kMaxBuffers);
   }

@@ -15,6 +15,9 @@ class Draft {
   Draft(NewBuffer spec, bool replaces)
       : spec_(std::move(spec)), replaces_(replaces) {}
 
+  // Lets later operations on its name wait for it.
+  void Admit(const Scope& scope, Accesses& accesses);
+
   // What the spec leaves open about its place is taken from `like`, if given.
   absl::Status Check(const Scope& scope, uint64_t size,
                      const BufferRecord* like);
@@ -23,6 +26,8 @@ class Draft {
   absl::Status Allocate(Fabric& fabric, uint64_t overwritten, Work& work);
   // Instead of allocating, takes a client's memory.
   absl::Status Borrow(Fabric& fabric, const ForeignMemory& memory);
+  // Whether Commit() will succeed, once `others` more buffers have been made.
+  absl::Status CanCommit(const Catalog& catalog, uint64_t others = 0) const;
   absl::StatusOr<BufferInfo> Commit(const Scope& scope);
 
   // It has no storage until allocated.
@@ -30,10 +35,11 @@ class Draft {
 
  private:
   // What can change while the memory is prepared is checked before and after.
-  absl::Status CheckOwner(const Catalog& catalog) const;
+  absl::Status CheckOwner(const Catalog& catalog, uint64_t others = 0) const;
 
   const NewBuffer spec_;
   const bool replaces_;
+  Id id_ = 0;
   Id kernel_ = 0;
   uint64_t size_ = 0;
   bool name_was_taken_ = false;

@@ -2,6 +2,7 @@
 
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
+#include "lib/ops/verbs/target.h"
 
 namespace peercopy::verbs {
 namespace {
@@ -10,6 +11,11 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
  public:
   OpenLeaseVerb(BufferRef hold, Done<OpenedLease> done)
       : VerbReturning(std::move(done)), hold_(std::move(hold)) {}
+
+  absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    AwaitName(scope, hold_, accesses);
+    return absl::OkStatus();
+  }
 
   absl::Status Commit(const Scope& scope) override {
     Catalog& catalog = scope.catalog;

@@ -20,7 +20,22 @@ class PublishVerb final : public VerbReturning<BufferInfo> {
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
     RETURN_IF_ERROR(CheckName(name_));
     // Counts as a read of it all, so that the name comes to a finished buffer.
-    return target_.Admit(scope, {}, accesses);
+    RETURN_IF_ERROR(target_.Admit(scope, {}, accesses));
+    for (const Access& claim : Accesses(accesses)) {
+      // The buffer gives up the name that it has, or is waiting for.
+      const absl::StatusOr<const BufferRecord*> buffer =
+          scope.catalog.BufferById(claim.buffer);
+      if (IsKey(claim.buffer) || (buffer.ok() && !(*buffer)->name.empty())) {
+        accesses.push_back(
+            {buffer.ok() ? KeyOfName((*buffer)->name) : claim.buffer,
+             ByteRange::All(), true});
+      }
+      if (!IsKey(claim.buffer)) {
+        accesses.push_back(
+            {KeyOfName(name_), ByteRange::All(), true, claim.buffer});
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Commit(const Scope& scope) override {

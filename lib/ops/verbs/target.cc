@@ -5,19 +5,52 @@
 
 namespace peercopy::verbs {
 
+namespace {
+
+std::vector<Id> PendingHeirs(const Scope& scope, const BufferRef& ref) {
+  return ref.id != 0 || ref.name.empty()
+             ? std::vector<Id>()
+             : scope.ordering.Heirs(KeyOfName(ref.name));
+}
+
+}  // namespace
+
+void AwaitName(const Scope& scope, const BufferRef& ref, Accesses& accesses) {
+  if (!PendingHeirs(scope, ref).empty()) {
+    accesses.push_back({KeyOfName(ref.name), ByteRange::All(), false});
+  }
+}
+
 absl::Status Target::Admit(const Scope& scope, const Range& range,
                            Accesses& accesses) {
   if (lease_ != 0 && !ref_.empty()) {
     return Error(Reason::kInvalidRequest,
                  "give either a buffer or a lease that holds one");
   }
+  ByteRange claimed = ByteRange::Covering(range);
+  // Even an empty range must wait for a resize, which decides if it is valid.
+  if (claimed.empty() && claimed.end != ByteRange::kMax) ++claimed.end;
+  if (std::vector<Id> heirs = PendingHeirs(scope, ref_); !heirs.empty()) {
+    constexpr size_t kMostHeirs = 64;
+    if (heirs.size() > kMostHeirs) {
+      return Error(
+          Reason::kLimitReached,
+          "over %d pending operations may move the name %s, which is the limit",
+          kMostHeirs, Quote(ref_.name));
+    }
+    if (const BufferRecord* current = scope.catalog.BufferNamed(ref_.name)) {
+      heirs.push_back(current->id);
+    }
+    for (const Id heir : heirs) {
+      if (heir != 0) accesses.push_back({heir, claimed, writes_});
+    }
+    AwaitName(scope, ref_, accesses);
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const BufferRecord* buffer,
                    lease_ != 0 ? scope.catalog.HeldBy(lease_)
                                : scope.catalog.FindBuffer(ref_));
   id_ = buffer->id;
-  ByteRange claimed = ByteRange::Covering(range);
-  // Even an empty range must wait for a resize, which decides if it is valid.
-  if (claimed.empty() && claimed.end != ByteRange::kMax) ++claimed.end;
   accesses.push_back({id_, claimed, writes_});
   if (buffer->lent) {
     // Loans can overlap each other, so they are ordered by address too.
@@ -41,18 +74,18 @@ absl::StatusOr<Target::Checked> Target::Check(const Scope& scope,
       return Error(Reason::kChangedDuringRead,
                    "%s was written at or after offset %d while it was being "
                    "read; read it again",
-                   BufferLabel(buffer->name, id_), range.offset);
+                   BufferLabel(buffer->name, buffer->id), range.offset);
     }
   }
-  if (writes_ && scope.catalog.MappingsOf(id_).read_only > 0) {
+  if (writes_ && scope.catalog.MappingsOf(buffer->id).read_only > 0) {
     return Error(Reason::kBufferMapped,
                  "%s is mapped read-only, so its bytes cannot change; publish "
                  "a new buffer under its name instead",
-                 BufferLabel(buffer->name, id_));
+                 BufferLabel(buffer->name, buffer->id));
   }
   ASSIGN_OR_RETURN(const ByteRange checked,
-                   CheckWithin(range, buffer->size, buffer->name, id_));
-  if (writes_) work.overwrites = Access{id_, checked, true};
+                   CheckWithin(range, buffer->size, buffer->name, buffer->id));
+  if (writes_) work.overwrites.push_back({buffer->id, checked, true});
   return Checked{scope.catalog.RegionOf(*buffer, checked.begin), checked};
 }
 

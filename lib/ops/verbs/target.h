@@ -16,13 +16,16 @@ class Target {
   Target(BufferRef ref, bool writes, Id lease = 0)
       : ref_(std::move(ref)), writes_(writes), lease_(lease) {}
 
-  // Fixes which buffer is meant, and claims all that `range` could cover.
+  // Fixes which buffer is meant, and claims all that `range` could cover. While
+  // earlier operations may yet move a name, it claims that range of every
+  // buffer that could end up with it.
   absl::Status Admit(const Scope& scope, const Range& range,
                      Accesses& accesses);
 
   // The buffer may have been freed since it was admitted.
   absl::StatusOr<const BufferRecord*> Find(const Scope& scope) const {
-    return scope.catalog.BufferById(id_);
+    return id_ != 0 ? scope.catalog.BufferById(id_)
+                    : scope.catalog.FindBuffer(ref_);
   }
 
   struct Checked {
@@ -38,8 +41,12 @@ class Target {
   const BufferRef ref_;
   const bool writes_;
   const Id lease_;
+  // 0 if the name is looked up later.
   Id id_ = 0;
 };
+
+// Makes an operation that only looks a name up wait for those that may move it.
+void AwaitName(const Scope& scope, const BufferRef& ref, Accesses& accesses);
 
 // For what only the daemon's own memory can do, such as being "mapped".
 absl::Status RefuseIfLent(const BufferRecord& buffer, std::string_view what);

@@ -23,7 +23,9 @@ class WaitVerb final : public VerbReturning<uint64_t> {
 
   absl::Status Check(const Scope& scope, Work& work) override {
     result() = Current(scope.catalog);
-    work.awaits = result() < *at_least_ ? KeyOfName(name_) : 0;
+    const Id key =
+        what_ == Awaited::kCounter ? KeyOfCounter(name_) : KeyOfName(name_);
+    work.awaits = result() < *at_least_ ? key : 0;
     return absl::OkStatus();
   }
 

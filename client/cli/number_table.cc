@@ -1,0 +1,110 @@
+#include "client/cli/number_table.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "lib/base/names.h"
+#include "lib/base/status.h"
+#include "lib/base/units.h"
+#include "peercopy/batch.h"
+
+namespace peercopy::cli {
+namespace {
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  constexpr uint64_t kMostBytes = 128 * kMiB;
+  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  std::string text;
+  for (char piece[64 * kKiB];
+       file.read(piece, sizeof piece) || file.gcount() > 0;) {
+    text.append(piece, file.gcount());
+    if (text.size() > kMostBytes) {
+      return Error(Reason::kInvalidRequest, "it is over %s, which is the limit",
+                   FormatSize(kMostBytes));
+    }
+  }
+  if (!file.eof()) return absl::ErrnoToStatus(errno, "cannot read it");
+  if (absl::StrContains(text, '\0')) {
+    return Error(Reason::kInvalidRequest,
+                 "it is UTF-16 or not text; save it as UTF-8");
+  }
+  // Line ends of any system, a byte order mark and a no-break space.
+  return absl::StrReplaceAll(
+      text,
+      {{"\r\n", "\n"}, {"\r", "\n"}, {"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}});
+}
+
+// A line has one kind of separator, so that "1,024 8" is an error and not three
+// numbers.
+std::vector<std::string_view> Cells(std::string_view line) {
+  const char separator = absl::StrContains(line, ';') ? ';' : ',';
+  if (!absl::StrContains(line, separator)) {
+    return absl::StrSplit(line, absl::ByAsciiWhitespace(), absl::SkipEmpty());
+  }
+  std::vector<std::string_view> cells = absl::StrSplit(line, separator);
+  for (std::string_view& cell : cells) {
+    cell = absl::StripSuffix(
+        absl::StripPrefix(absl::StripAsciiWhitespace(cell), "\""), "\"");
+  }
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+absl::Status AddRow(const std::vector<std::string_view>& cells,
+                    const std::vector<std::string>& names,
+                    std::vector<std::vector<uint64_t>>& columns) {
+  if (cells.size() != names.size()) {
+    return Error(Reason::kInvalidRequest, "it has %d values and needs %d: %s",
+                 cells.size(), names.size(), absl::StrJoin(names, ", "));
+  }
+  if (columns.front().size() == kMaxBatchSegments) {
+    return Error(Reason::kInvalidRequest, "the limit is %d rows",
+                 kMaxBatchSegments);
+  }
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (absl::SimpleAtoi(cells[i], &columns[i].emplace_back())) continue;
+    // "1.024" may be a thousand and twenty-four.
+    if (absl::StrContains(cells[i], '.') &&
+        absl::ascii_isdigit(cells[i].back())) {
+      return Error(Reason::kInvalidRequest,
+                   "%s is not written as a whole number", Quote(cells[i]));
+    }
+    ASSIGN_OR_RETURN(columns[i].back(), ParseSize(cells[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::vector<uint64_t>>> ReadNumberTable(
+    const std::string& path, const std::vector<std::string>& names) {
+  const absl::StatusOr<std::string> text = ReadText(path);
+  if (!text.ok()) return Annotate(text.status(), Quote(path));
+  std::vector<std::vector<uint64_t>> columns(names.size());
+  uint64_t number = 0;
+  for (const std::string_view line : absl::StrSplit(*text, '\n')) {
+    ++number;
+    const std::vector<std::string_view> cells =
+        Cells(line.substr(0, line.find('#')));
+    if (cells.empty()) continue;
+    const absl::Status added = AddRow(cells, names, columns);
+    if (added.ok()) continue;
+    const bool heading = std::ranges::none_of(line, absl::ascii_isdigit);
+    return Annotate(heading
+                        ? Error(Reason::kInvalidRequest,
+                                "start a heading with #; the columns are %s",
+                                absl::StrJoin(names, ", "))
+                        : added,
+                    absl::StrFormat("%s, line %d", Quote(path), number));
+  }
+  return columns;
+}
+
+}  // namespace peercopy::cli
