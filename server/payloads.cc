@@ -56,7 +56,7 @@ absl::StatusOr<VerbPtr> WriteFromMessage(BufferRef buffer, uint64_t offset,
                       std::move(done));
 }
 
-VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies,
+VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies, Executor& sender,
                         Done<absl::Cord> done) {
   struct Reply {
     std::optional<wire::Payload> payload;
@@ -83,11 +83,16 @@ VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies,
     }};
   };
   return verbs::Read(
-      std::move(spec), [reply, done = std::move(done)](
+      std::move(spec), [reply, &sender, done = std::move(done)](
                            const absl::StatusOr<uint64_t>& size) mutable {
         if (!size.ok()) return done(size.status());
-        done(
-            std::move(*reply->payload).ToCord(*size, std::move(reply->charge)));
+        Task send =
+            [done = std::move(done),
+             data = std::move(*reply->payload)
+                        .ToCord(*size, std::move(reply->charge))]() mutable {
+              done(std::move(data));
+            };
+        *size > 64 * kKiB ? sender.Post(std::move(send)) : send();
       });
 }
 

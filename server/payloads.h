@@ -21,8 +21,9 @@ absl::StatusOr<VerbPtr> BatchFromMessage(const v1::BatchSpec& message,
                                          Done<CopyResult> done);
 
 // `spec` comes without a consumer. The bytes count against `replies` until they
-// have been sent.
-VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies,
+// have been sent. gRPC sends on the thread that hands it a message, so for a
+// large one `done` is called on `sender`, and not on a device loop.
+VerbPtr ReadIntoMessage(verbs::ReadSpec spec, Budget& replies, Executor& sender,
                         Done<absl::Cord> done);
 
 }  // namespace peercopy

@@ -72,6 +72,7 @@ class ReadStream final
     engine_.Submit(
         {},
         ReadIntoMessage({.lease = lease_, .range = piece}, replies_,
+                        engine_.fabric().cpu_executor(),
                         [this, offset, last](absl::StatusOr<absl::Cord> data) {
                           OnRead(offset, last, std::move(data));
                         }));

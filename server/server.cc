@@ -21,6 +21,8 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   for (const auto& [name, value] : wire::kChannelArguments) {
     builder.AddChannelArgument(name, value);
   }
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(4 * kMiB));
   // gRPC's defaults notice a vanished client after two hours, and drop one that
   // pings often.
   const int third = options.client_timeout / std::chrono::milliseconds(3) + 1;
@@ -28,7 +30,6 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2 * third);
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", 2 * third);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Room for the largest batch, and to refuse data that is somewhat too large
   // with our own error.
   builder.SetMaxReceiveMessageSize(32 * kMiB);
@@ -50,16 +51,22 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(
   grpc::ServerBuilder builder;
   Configure(builder, options);
   builder.RegisterService(server->service_.get());
-  builder.AddListeningPort(GrpcAddress(socket.path()),
-                           grpc::InsecureServerCredentials());
-  // The sockets are private from their first moment.
-  const absl::Cleanup restore = [mask = umask(0177)] { umask(mask); };
-  ASSIGN_OR_RETURN(server->local_, LocalListener::Start(
-                                       engine, LocalSocketPath(socket.path())));
+  std::unique_ptr<grpc::experimental::PassiveListener> handover;
+  builder.experimental().AddPassiveListener(grpc::InsecureServerCredentials(),
+                                            handover);
   server->grpc_ = builder.BuildAndStart();
   if (server->grpc_ == nullptr) {
-    return absl::UnavailableError("cannot listen on " + socket.path());
+    return absl::InternalError("gRPC did not start");
   }
+  // The sockets are private from their first moment.
+  const absl::Cleanup restore = [mask = umask(0177)] { umask(mask); };
+  ASSIGN_OR_RETURN(
+      server->local_,
+      LocalListener::Start(
+          engine, socket.path(),
+          [handover = std::shared_ptr(std::move(handover))](UniqueFd client) {
+            handover->AcceptConnectedFd(client.release()).IgnoreError();
+          }));
 
   grpc::HealthCheckServiceInterface* health =
       server->grpc_->GetHealthCheckService();
@@ -76,11 +83,11 @@ Server::~Server() {
   engine_.fabric().health().OnFailure(nullptr);
   grpc_->GetHealthCheckService()->Shutdown();
   engine_.Drain(options_.grace);
+  local_.reset();
   // Leases never end by themselves; this is only for the last replies to leave.
   constexpr std::chrono::milliseconds kFlush(100);
   grpc_->Shutdown(std::chrono::system_clock::now() + kFlush);
   grpc_.reset();
-  local_.reset();
   engine_.Drain(Duration::zero());
 }
 

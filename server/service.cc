@@ -271,7 +271,8 @@ Reactor* Service::Read(CallContext* context, const v1::ReadRequest* request,
       [&](auto done) {
         return ReadIntoMessage({FromProto(request->buffer()),
                                 request->lease_id(), wire::RangeOf(*request)},
-                               replies_, std::move(done));
+                               replies_, engine_.fabric().cpu_executor(),
+                               std::move(done));
       },
       [response](const absl::Cord& data) { response->set_data(data); });
 }

@@ -10,8 +10,8 @@
 
 namespace peercopy {
 
-// The sole right to listen at a socket path. gRPC unlinks whatever socket it
-// finds there, so without this a second daemon would cut off the first.
+// The sole right to listen at a socket path. Listening unlinks whatever socket
+// it finds there, so without this a second daemon would cut off the first.
 class SocketClaim {
  public:
   // Makes the folder, private, if it is missing.

@@ -96,12 +96,14 @@ ByteSource FromFile(int fd, off_t start, const struct stat& before) {
 }  // namespace
 
 ByteSource ByteSource::FromMemory(absl::Span<const char> data) {
-  return {.size = data.size(),
-          .read = [data](uint64_t offset, absl::Span<char> into,
-                         const CallOptions&) {
+  return {
+      .size = data.size(),
+      .read =
+          [data](uint64_t offset, absl::Span<char> into, const CallOptions&) {
             std::copy_n(data.data() + offset, into.size(), into.data());
             return into.size();
-          }};
+          },
+      .data = data.data()};
 }
 
 absl::StatusOr<ByteSource> ByteSource::FromDescriptor(int fd) {

@@ -26,6 +26,8 @@ struct ByteSource {
   std::function<absl::StatusOr<uint64_t>(uint64_t offset, absl::Span<char> into,
                                          const CallOptions& options)>
       read;
+  // All of it, if it is in memory and so can be sent from where it is.
+  const char* data = nullptr;
   // After the last read: fails if what was read is not one state of the source.
   std::function<absl::Status()> finish = absl::OkStatus;
 };

@@ -1,7 +1,9 @@
 #include "client/cpp/carriers.h"
 
+#include <future>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "lib/wire/convert.h"
 
 namespace peercopy {
@@ -17,14 +19,15 @@ absl::Status Deliver(const ByteSink& sink, uint64_t offset,
 
 // False at the end of the source.
 absl::StatusOr<bool> NextMessage(Cutter& cutter,
+                                 const std::shared_ptr<void>& borrower,
                                  v1::WriteStreamRequest& message) {
   message.clear_data();
-  wire::Payload payload(wire::kPieceBytes);
+  absl::Cord data;
   ASSIGN_OR_RETURN(const std::optional<Range> piece,
-                   cutter.Next(payload.bytes()));
+                   cutter.Next(data, borrower));
   if (!piece) return false;
   message.set_offset(piece->offset);
-  message.set_data(std::move(payload).ToCord(*piece->size));
+  message.set_data(data);
   return true;
 }
 
@@ -77,6 +80,22 @@ absl::StatusOr<std::optional<Range>> Cutter::Next(absl::Span<char> into) {
   return Range{offset, size};
 }
 
+absl::StatusOr<std::optional<Range>> Cutter::Next(
+    absl::Cord& into, const std::shared_ptr<void>& borrower) {
+  if (source_.data == nullptr) {
+    wire::Payload payload(wire::kPieceBytes);
+    ASSIGN_OR_RETURN(const std::optional<Range> piece, Next(payload.bytes()));
+    if (piece) into = std::move(payload).ToCord(*piece->size);
+    return piece;
+  }
+  RETURN_IF_ERROR(CheckCall(crew_.options()));
+  const std::optional<ByteRange> piece = dealer_.Next(wire::kPieceBytes);
+  if (!piece) return std::nullopt;
+  into = absl::MakeCordFromExternal(
+      {source_.data + piece->begin, piece->size()}, [borrower] {});
+  return Range{target_.offset + piece->begin, piece->size()};
+}
+
 absl::Status UploadThrough(Window& window, Cutter& cutter, Crew& crew) {
   for (int pane = 0;; pane = (pane + 1) % Window::kPanes) {
     RETURN_IF_ERROR(window.Finish(pane, crew.options()));
@@ -96,8 +115,15 @@ absl::Status UploadThrough(Window& window, Cutter& cutter, Crew& crew) {
 
 absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
                         Crew& crew) {
+  // After a failure, gRPC may hold a message for a moment longer than its call.
+  const auto returned = std::make_shared<std::promise<void>>();
+  const absl::Cleanup await_return = [future = returned->get_future()] {
+    future.wait();
+  };
+  const std::shared_ptr<void> borrower(
+      nullptr, [returned](void*) { returned->set_value(); });
   v1::WriteStreamRequest message;
-  absl::StatusOr<bool> more = NextMessage(cutter, message);
+  absl::StatusOr<bool> more = NextMessage(cutter, borrower, message);
   if (!more.value_or(false)) return more.status();
   wire::ToProto(cutter.buffer(), message.mutable_buffer());
 
@@ -105,7 +131,7 @@ absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
   v1::WriteStreamResponse response;
   const auto stream = stub.WriteStream(call.context(), &response);
   for (; more.value_or(false) && stream->Write(message);
-       more = NextMessage(cutter, message)) {
+       more = NextMessage(cutter, borrower, message)) {
     crew.Moved(message.data().size());
   }
   stream->WritesDone();

@@ -44,6 +44,11 @@ class Cutter {
   absl::StatusOr<std::optional<Range>> Next(absl::Span<char> into)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  // The same into a message. It may refer to the source's memory, and then
+  // holds `borrower` until gRPC has let go.
+  absl::StatusOr<std::optional<Range>> Next(
+      absl::Cord& into, const std::shared_ptr<void>& borrower);
+
  private:
   const ByteSource& source_;
   const UploadTarget& target_;

@@ -20,6 +20,7 @@ using wire::RingKind;
 // Waking from a sleep takes 50 µs or more, which after this long no longer
 // shows.
 constexpr Duration kSpin = std::chrono::milliseconds(1);
+constexpr uint64_t kPrefetched = 4;
 
 }  // namespace
 
@@ -66,8 +67,12 @@ void RingClient::Send(TicketPtr ticket, RingKind kind, const CopySpec& spec) {
   slots_[slot] = std::move(ticket);
 }
 
-void RingClient::Push(const wire::RingRequest& request) {
+[[gnu::target("prfchw")]] void RingClient::Push(
+    const wire::RingRequest& request) {
   auto& entry = ring_.requests[pushed_ % wire::kRingEntries];
+  // The store below waits for its line, which the daemon's core had last.
+  __builtin_prefetch(
+      &ring_.requests[(pushed_ + kPrefetched) % wire::kRingEntries], /*rw=*/1);
   entry.contents = request;
   entry.sequence = ++pushed_;
   if (ring_.daemon_asleep != 0 && ring_.daemon_asleep.exchange(0) != 0) {
@@ -100,6 +105,12 @@ void RingClient::TakeOutcomes(Dropped& dropped) {
   while (!closed_ && HasOutcome()) {
     const wire::RingOutcome& outcome =
         ring_.outcomes[collected_ % wire::kRingSlots].contents;
+    if (unfinished_ > kPrefetched) {
+      const auto& later =
+          ring_.outcomes[(collected_ + kPrefetched) % wire::kRingSlots];
+      __builtin_prefetch(&later);
+      __builtin_prefetch(std::end(later.contents.text) - 1);
+    }
     const TicketPtr ticket = std::move(slots_[outcome.slot]);
     free_slots_.push_back(outcome.slot);
     Complete(*ticket, DecodeOutcome(outcome, ring_.texts[outcome.slot]),

@@ -29,6 +29,8 @@ class BatchCursor {
   Taken Take(absl::Span<Segment> table, uint64_t most_bytes);
 
  private:
+  // Takes small segments that need no joining or cutting, as most do not.
+  void TakePlain(absl::Span<Segment> table, uint64_t most_bytes, Taken& taken);
   // False at the end.
   bool NextRun();
 

@@ -147,9 +147,12 @@ absl::StatusOr<std::shared_ptr<Lanes>> Fabric::OpenLanes(int device,
   auto lanes = std::make_unique<Lanes>(device, dedicated);
   ASSIGN_OR_RETURN(lanes->context,
                    platform_.devices[device]->OpenContext(dedicated));
-  ASSIGN_OR_RETURN(
-      lanes->scratch,
-      allocator(device).AllocateWhole(Location::kDevice, Lanes::kScratchBytes));
+  ASSIGN_OR_RETURN(lanes->scratch, allocator(device).AllocateWhole(
+                                       Location::kDevice,
+                                       Lanes::kBounceBytes + 2 * slot_bytes_));
+  lanes->bounce = lanes->scratch->address();
+  lanes->packed = lanes->bounce + Lanes::kBounceBytes;
+  lanes->arrived = lanes->packed + slot_bytes_;
   Station& station = stations_[device];
   for (const auto& [lane, backlog] :
        {std::pair(&lanes->local, &station.local),

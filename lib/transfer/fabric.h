@@ -75,6 +75,7 @@ class Fabric {
   Health& health() { return health_; }
   Clock& clock() { return *runtime_.clock; }
   Executor& slow_executor() { return *runtime_.slow; }
+  Executor& cpu_executor() { return *runtime_.cpu; }
   Executor& brief_executor() { return *runtime_.brief; }
 
   // These three are slow.

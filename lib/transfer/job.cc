@@ -13,12 +13,15 @@ namespace {
 // engine.
 constexpr uint64_t kEngineUploadBytes = 32 * kKiB;
 
-// Splits `count` copies into two lists: into `slot`, one after the other, and
-// out of it again. The second list follows the first.
-void RouteThrough(Address slot, Segment* table, uint64_t count) {
+// Splits `count` copies into two lists: one packs them at `packed`, and the one
+// that follows it unpacks them from `arrived`.
+void SplitForPacking(Segment* table, uint64_t count, Address packed,
+                     Address arrived) {
+  uint64_t offset = 0;
   for (Segment& in : absl::MakeSpan(table, count)) {
-    (&in)[count] = {std::exchange(in.destination, slot), slot, in.size};
-    slot += in.size;
+    (&in)[count] = {std::exchange(in.destination, packed + offset),
+                    arrived + offset, in.size};
+    offset += in.size;
   }
 }
 
@@ -117,7 +120,11 @@ absl::Status Job::StartChunk() {
             {TableAt(next.table), chunk.segments}};
   if (staged()) {
     move.only.destination = next.slot = workshop_.slots.Take();
-    RouteThrough(next.slot, TableAt(next.table), chunk.segments);
+  }
+  if (staged() && chunk.segments > 0) {
+    move.only.source = std::get<Region>(transfer_.source).lanes->packed;
+    SplitForPacking(TableAt(next.table), chunk.segments, move.only.source,
+                    first().destination->lanes->arrived);
   }
   return Start(stages_.front(), move);
 }
@@ -126,11 +133,14 @@ Job::Move Job::Unloading(const Stage& stage) {
   const InFlight& next = At(stage.started);
   const Chunk& chunk = next.chunk;
   const Region* const own = stage.destination;
+  if (chunk.segments > 0) {
+    return {{own->lanes->arrived, next.slot, chunk.size},
+            {TableAt(next.table) + chunk.segments, chunk.segments}};
+  }
   return {{own == first().destination
                ? chunk.destination
                : Locate(own->storage, own->offset + chunk.offset).address,
-           next.slot, chunk.size},
-          {TableAt(next.table) + chunk.segments, chunk.segments}};
+           next.slot, chunk.size}};
 }
 
 absl::StatusOr<bool> Job::Collect(Stage& stage) {
@@ -188,12 +198,22 @@ absl::Status Job::Start(Stage& stage, const Move& move) {
 absl::Status Job::Queue(Stream& stream, const Stage& stage,
                         const Move& move) const {
   const auto [destination, source, size] = move.only;
-  if (!move.table.empty()) return stream.Gather(move.table, size);
+  if (!move.table.empty()) {
+    // Gathers that cross the link in both directions take turns; engines do
+    // not.
+    if (staged() && stage.hop == Hop::kUpload) {
+      RETURN_IF_ERROR(stream.Copy(destination, source, size));
+    }
+    RETURN_IF_ERROR(stream.Gather(move.table, size));
+    return staged() && stage.hop == Hop::kDownload
+               ? stream.Copy(destination, source, size)
+               : absl::OkStatus();
+  }
   if (const auto* fill = std::get_if<FillValue>(&transfer_.source)) {
     return stream.Fill(destination, fill->value, size);
   }
   if (plan_.bounces()) {
-    const Address scratch = LocalLanes().scratch->address();
+    const Address scratch = LocalLanes().bounce;
     RETURN_IF_ERROR(stream.Copy(scratch, source, size));
     return stream.Copy(destination, scratch, size);
   }

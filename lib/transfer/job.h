@@ -71,7 +71,8 @@ class Job {
     std::array<uint64_t, kWindow> tickets;
   };
 
-  // Segments for one stage to move. `table` is empty if `only` is all.
+  // What one stage moves: `only`, or the segments in `table`, or in a staged
+  // batch both, the one across the link and the others within the device.
   struct Move {
     Segment only;
     absl::Span<const Segment> table;

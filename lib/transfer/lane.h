@@ -102,13 +102,17 @@ class Lane {
 
 // A kernel's context, with a lane for each kind of work.
 struct Lanes {
-  static constexpr uint64_t kScratchBytes = 2 * kMiB;
+  static constexpr uint64_t kBounceBytes = 2 * kMiB;
 
   // The device's index in the platform.
   int device = 0;
   bool dedicated = false;
-  // Where the local lane puts a chunk that would overwrite itself.
   BlockPtr scratch;
+  // Parts of that, each used by one lane: for a chunk that would overwrite
+  // itself, and for a staged batch's chunk on its way down and on its way up.
+  Address bounce = 0;
+  Address packed = 0;
+  Address arrived = 0;
   std::unique_ptr<Context> context;
   std::unique_ptr<Lane> local;
   std::unique_ptr<Lane> peer;

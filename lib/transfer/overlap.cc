@@ -8,6 +8,20 @@
 
 namespace peercopy {
 
+void OverlapFinder::Add(absl::Span<const Segment> segments, uint64_t first,
+                        uint64_t position, bool reads) {
+  uint64_t* next = &entries_[count_];
+  for (uint64_t tag = uint64_t{reads} << kIndexBits | first;
+       const Segment& segment : segments) {
+    const uint64_t entry =
+        (position + (reads ? segment.source : segment.destination))
+            << kPositionShift |
+        tag++;
+    if (segment.size > 0) *next++ = entry;
+  }
+  count_ = next - entries_.get();
+}
+
 // A radix sort over only those bits in which positions differ, which for blocks
 // of a cache is two passes. A comparison sort takes ten times as long.
 absl::Span<const uint64_t> OverlapFinder::Sort() {

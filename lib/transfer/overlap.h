@@ -31,11 +31,10 @@ class OverlapFinder {
       : entries_(std::make_unique_for_overwrite<uint64_t[]>(2 * most_entries)) {
   }
 
-  // Notes where one end of a segment that is not empty starts.
-  void Add(uint64_t position, uint64_t segment, bool reads) {
-    entries_[count_++] =
-        position << kPositionShift | uint64_t{reads} << kIndexBits | segment;
-  }
+  // Notes one end of `segments`, whose numbers start at `first` and whose
+  // offsets count from `position`.
+  void Add(absl::Span<const Segment> segments, uint64_t first,
+           uint64_t position, bool reads);
 
   // `segments` give the sizes.
   std::optional<Clash> Find(absl::Span<const Segment> segments);

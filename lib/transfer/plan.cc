@@ -84,9 +84,8 @@ void Plan::AllowForOverlap() {
   backwards_ = overlap->upwards;
   serial_ = true;
   if (first_hop_ == Hop::kLocal) {
-    bounces_ = shift < Lanes::kScratchBytes;
-    chunk_bytes_ =
-        std::min(chunk_bytes_, std::max(shift, Lanes::kScratchBytes));
+    bounces_ = shift < Lanes::kBounceBytes;
+    chunk_bytes_ = std::min(chunk_bytes_, std::max(shift, Lanes::kBounceBytes));
   }
 }
 

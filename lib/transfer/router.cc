@@ -45,7 +45,7 @@ RouteChoice Router::WithinDevice(const Region& source, RouteDemand demand,
                                          DeviceOf(source).traits().info.kernel,
                                          ", and staging does not wait for it")};
   }
-  return {Route::kLocal, "both ends are on one device"};
+  return {Route::kLocal, "on one device"};
 }
 
 bool Router::NeedsGrant(const RouteChoice& choice, const Region& source,

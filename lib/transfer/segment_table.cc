@@ -1,7 +1,9 @@
 #include "lib/transfer/segment_table.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
+#include <utility>
 
 #include "lib/base/byte_range.h"
 #include "lib/base/status.h"
@@ -13,15 +15,9 @@ namespace {
 
 static_assert(kMaxBatchSegments <= OverlapFinder::kMaxSegments);
 
-// Where an end starts on one line that holds them all, side by side unless they
-// share memory.
-struct LinePlace {
-  uint64_t start = 0;
-  // Ends that share memory have the same family.
-  size_t family = 0;
-};
-
-absl::StatusOr<std::vector<LinePlace>> LineUp(absl::Span<const BatchEnd> ends) {
+// Where each end starts on one line that holds them all, side by side unless
+// they share memory.
+absl::StatusOr<std::vector<uint64_t>> LineUp(absl::Span<const BatchEnd> ends) {
   const auto address = [&](size_t end) {
     return ends[end].storage->empty() ? 0
                                       : ends[end].storage->front()->address();
@@ -29,7 +25,8 @@ absl::StatusOr<std::vector<LinePlace>> LineUp(absl::Span<const BatchEnd> ends) {
   std::vector<size_t> order(ends.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, address);
-  std::vector<LinePlace> positions(ends.size());
+  std::vector<uint64_t> positions(ends.size());
+  // Of the ends that share memory with the one at hand.
   size_t family = 0;
   uint64_t family_start = 0;
   Address family_reach = 0;
@@ -41,11 +38,11 @@ absl::StatusOr<std::vector<LinePlace>> LineUp(absl::Span<const BatchEnd> ends) {
       // Round positions have fewer bits to sort by.
       family_start = RoundUp(line_end, kMiB);
     }
-    positions[end] = {family_start + address(end) - address(family), family};
+    positions[end] = family_start + address(end) - address(family);
     // Only loans, which have one block each, share memory in part.
     family_reach = std::max(family_reach,
                             address(end) + ends[end].storage->front()->size());
-    line_end = std::max(line_end, positions[end].start + ends[end].size);
+    line_end = std::max(line_end, positions[end] + ends[end].size);
   }
   if (line_end <= OverlapFinder::kMaxPosition) return positions;
   return Error(Reason::kLimitReached, "the batch's buffers have over %s in all",
@@ -120,25 +117,85 @@ absl::StatusOr<uint64_t> Expand(const BatchPart& part, const Side from,
   return bytes;
 }
 
+// For each leg, its source and then its destination: whether that shares its
+// stretch of the line with another, where one of them is written.
+std::vector<bool> FindContested(absl::Span<const BatchLeg> legs,
+                                absl::Span<const BatchEnd> ends,
+                                absl::Span<const uint64_t> positions) {
+  std::vector<ByteRange> stretches;
+  for (const BatchLeg& leg : legs) {
+    for (const auto& [places, end] :
+         {std::pair(&leg.part->from, leg.source),
+          std::pair(&leg.part->to, leg.destination)}) {
+      const ByteRange within =
+          *CheckRange({places->offset, places->extent}, ends[end].size);
+      stretches.push_back(
+          {positions[end] + within.begin, positions[end] + within.end});
+    }
+  }
+  std::vector<size_t> order(stretches.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {},
+                    [&](size_t index) { return stretches[index].begin; });
+  std::vector<bool> contested(stretches.size());
+  for (size_t first = 0, last = 0; first < order.size(); first = last) {
+    bool written = false;
+    for (uint64_t reach = 0;
+         last < order.size() &&
+         (last == first || stretches[order[last]].begin < reach);
+         ++last) {
+      reach = std::max(reach, stretches[order[last]].end);
+      written |= order[last] % 2 != 0;
+    }
+    for (size_t i = first; i < last; ++i) {
+      contested[order[i]] = written && last - first > 1;
+    }
+  }
+  return contested;
+}
+
+// Whether the segments are rows, or blocks of which none is written twice. That
+// takes a fifth of the time that sorting them does.
+bool PlainlyApart(const BatchPart& part, uint64_t buffer_size,
+                  absl::Span<const Segment> segments) {
+  const Places& places = part.to;
+  if (part.sizes || part.size > places.stride || places.stride == 0) {
+    return false;
+  }
+  if (!places.indices) return true;
+  const int shift = std::bit_width(places.stride) - 1;
+  const uint64_t words =
+      (places.extent.value_or(buffer_size - places.offset) >> shift) / 64 + 1;
+  if (words > 2 * segments.size()) return false;
+  std::vector<uint64_t> seen(words);
+  uint64_t twice = 0;
+  for (const uint64_t offset = places.offset;
+       const Segment& segment : segments) {
+    const uint64_t cell = (segment.destination - offset) >> shift;
+    const uint64_t bit = uint64_t{1} << cell % 64;
+    twice |= std::exchange(seen[cell / 64], seen[cell / 64] | bit) & bit;
+  }
+  return twice == 0;
+}
+
 absl::StatusOr<std::optional<OverlapFinder::Clash>> FindClash(
     absl::Span<const BatchLeg> legs, absl::Span<const BatchEnd> ends,
     absl::Span<const Segment> segments) {
-  ASSIGN_OR_RETURN(const std::vector<LinePlace> positions, LineUp(ends));
-  std::vector<bool> written(ends.size());
-  for (const BatchLeg& leg : legs) {
-    written[positions[leg.destination].family] = true;
-  }
+  ASSIGN_OR_RETURN(const std::vector<uint64_t> positions, LineUp(ends));
+  const std::vector<bool> contested = FindContested(legs, ends, positions);
   OverlapFinder finder(2 * segments.size());
-  uint64_t index = 0;
-  for (const BatchLeg& leg : legs) {
-    const uint64_t source = positions[leg.source].start;
-    const uint64_t destination = positions[leg.destination].start;
-    const bool reads_matter = written[positions[leg.source].family];
-    for (const uint64_t end = index + leg.part->count(); index < end; ++index) {
-      const Segment segment = segments[index];
-      if (segment.size == 0) continue;
-      finder.Add(destination + segment.destination, index, false);
-      if (reads_matter) finder.Add(source + segment.source, index, true);
+  uint64_t first = 0;
+  for (size_t index = 0; index < legs.size();
+       first += legs[index++].part->count()) {
+    const BatchLeg& leg = legs[index];
+    const absl::Span<const Segment> own =
+        segments.subspan(first, leg.part->count());
+    if (contested[2 * index]) {
+      finder.Add(own, first, positions[leg.source], /*reads=*/true);
+    }
+    if (contested[2 * index + 1] ||
+        !PlainlyApart(*leg.part, ends[leg.destination].size, own)) {
+      finder.Add(own, first, positions[leg.destination], /*reads=*/false);
     }
   }
   return finder.Find(segments);

@@ -21,14 +21,13 @@ inline constexpr uint64_t kMaxWriteBytes = 8 * kMiB;
 // Leaves room for the rest of a reply within a stock client's 4 MiB.
 inline constexpr uint64_t kMaxReadBytes = 4 * kMiB - 4 * kKiB;
 // The data in each message of the streams that peercopy sends.
-inline constexpr uint64_t kPieceBytes = kMiB;
+inline constexpr uint64_t kPieceBytes = 2 * kMiB;
 
 // Large frames and a fixed window: probing for one starts small and costs
 // pings.
 inline constexpr std::pair<const char*, int> kChannelArguments[] = {
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 * kMiB},
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
-    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 * kMiB},
     {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
 };

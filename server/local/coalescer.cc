@@ -39,6 +39,9 @@ bool Coalescer::Offer(uint16_t slot, CopySpec& spec) {
 
 bool Coalescer::ShouldWait() {
   if (running_ == 0) return false;
+  // A batch claims the bytes between its copies, so the next would often be
+  // refused.
+  if (running_ > 1) return true;
   // A few copies are separate threads', each of which is waiting for its own.
   constexpr size_t kStream = 16;
   constexpr Duration kPatience = std::chrono::microseconds(20);
@@ -90,7 +93,7 @@ bool Coalescer::TryRun(absl::Span<const Held> run,
   // `outcomes` keeps this object alive too.
   Done<CopyResult> done = [this, outcomes, shares = std::move(shares)](
                               const absl::StatusOr<CopyResult>& result) {
-    --running_;
+    running_ -= shares.size();
     outcomes->Complete(shares, result);
     engine_.fabric().WakeForInlets();
   };
@@ -123,9 +126,9 @@ bool Coalescer::TryRun(absl::Span<const Held> run,
     verb = verbs::CopyBatch(std::move(spec), numbers,
                             verbs::Origin::kSeparateCopies, std::move(done));
   }
-  ++running_;
+  running_ += run.size();
   const bool started = engine_.TrySubmit(caller_, std::move(verb)) != nullptr;
-  if (!started) --running_;
+  if (!started) running_ -= run.size();
   return started;
 }
 

@@ -64,7 +64,8 @@ class Coalescer {
   // It halves when a batch is refused, as one with dependent copies is.
   size_t longest_run_ = wire::kRingSlots / 2;
   std::optional<Instant> waiting_since_;
-  std::atomic<int> running_ = 0;
+  // How many of its copies are on the device.
+  std::atomic<size_t> running_ = 0;
 };
 
 }  // namespace peercopy

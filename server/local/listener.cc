@@ -14,26 +14,50 @@
 
 namespace peercopy {
 
-LocalListener::LocalListener(Engine& engine, std::string path)
+namespace {
+
+UniqueFd Accept(const UniqueFd& socket) {
+  UniqueFd client(
+      accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  // Out of descriptors, the same client would be reported again at once.
+  if (!client.valid()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return client;
+}
+
+}  // namespace
+
+LocalListener::LocalListener(Engine& engine, std::string path,
+                             ServeGrpc serve_grpc)
     : engine_(engine),
       path_(std::move(path)),
-      socket_(
-          socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)),
+      serve_grpc_(std::move(serve_grpc)),
       watched_(epoll_create1(EPOLL_CLOEXEC)),
       stop_(eventfd(0, EFD_CLOEXEC)) {}
 
-absl::StatusOr<std::unique_ptr<LocalListener>> LocalListener::Start(
-    Engine& engine, const std::string& path) {
-  auto listener = absl::WrapUnique(new LocalListener(engine, path));
-  const int fd = listener->socket_.get();
+absl::StatusOr<UniqueFd> LocalListener::Listen(const std::string& path,
+                                               int type) {
+  UniqueFd fd(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const sockaddr_un address = SocketAddress(path);
   unlink(path.c_str());
-  if (bind(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) !=
-          0 ||
-      listen(fd, SOMAXCONN) != 0) {
+  if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address),
+           sizeof address) != 0 ||
+      listen(fd.get(), SOMAXCONN) != 0) {
     return absl::ErrnoToStatus(errno, "cannot listen on " + path);
   }
-  RETURN_IF_ERROR(listener->Watch(fd));
+  RETURN_IF_ERROR(Watch(fd.get()));
+  return fd;
+}
+
+absl::StatusOr<std::unique_ptr<LocalListener>> LocalListener::Start(
+    Engine& engine, const std::string& path, ServeGrpc serve_grpc) {
+  auto listener =
+      absl::WrapUnique(new LocalListener(engine, path, std::move(serve_grpc)));
+  // In this order, so that whoever finds the second also finds the first.
+  ASSIGN_OR_RETURN(listener->local_socket_,
+                   listener->Listen(LocalSocketPath(path), SOCK_SEQPACKET));
+  ASSIGN_OR_RETURN(listener->grpc_socket_, listener->Listen(path, SOCK_STREAM));
   RETURN_IF_ERROR(listener->Watch(listener->stop_.get()));
   listener->thread_ = std::thread(&LocalListener::Run, listener.get());
   return listener;
@@ -41,6 +65,7 @@ absl::StatusOr<std::unique_ptr<LocalListener>> LocalListener::Start(
 
 LocalListener::~LocalListener() {
   unlink(path_.c_str());
+  unlink(LocalSocketPath(path_).c_str());
   eventfd_write(stop_.get(), 1);
   if (thread_.joinable()) thread_.join();
 }
@@ -59,8 +84,10 @@ void LocalListener::Run() {
     if (epoll_wait(watched_.get(), &event, 1, -1) != 1) continue;
     const int fd = event.data.fd;
     if (fd == stop_.get()) return;
-    if (fd == socket_.get()) {
-      Accept();
+    if (fd == local_socket_.get()) {
+      AcceptLocal();
+    } else if (fd == grpc_socket_.get()) {
+      AcceptGrpc();
     } else if (!sessions_.at(fd)->Receive().ok()) {
       epoll_ctl(watched_.get(), EPOLL_CTL_DEL, fd, nullptr);
       sessions_.erase(fd);
@@ -68,14 +95,19 @@ void LocalListener::Run() {
   }
 }
 
-void LocalListener::Accept() {
-  UniqueFd client(
-      accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!client.valid()) {
-    // Out of descriptors, the same client would be reported again at once.
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    return;
-  }
+void LocalListener::AcceptGrpc() {
+  UniqueFd client = Accept(grpc_socket_);
+  if (!client.valid()) return;
+  // A Unix socket's buffer does not grow by itself, and the default one stops a
+  // large reply five times a mebibyte. The system's limit may cut this down.
+  const int bytes = 2 * kMiB;
+  setsockopt(client.get(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+  serve_grpc_(std::move(client));
+}
+
+void LocalListener::AcceptLocal() {
+  UniqueFd client = Accept(local_socket_);
+  if (!client.valid()) return;
   absl::StatusOr<std::unique_ptr<LocalSession>> session =
       LocalSession::Open(engine_, std::move(client));
   if (!session.ok()) return;

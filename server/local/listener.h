@@ -1,6 +1,7 @@
 #ifndef PEERCOPY_SERVER_LOCAL_LISTENER_H_
 #define PEERCOPY_SERVER_LOCAL_LISTENER_H_
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
@@ -14,25 +15,33 @@ namespace peercopy {
 
 class LocalSession;
 
-// Accepts the local channel's clients and reads their packets, on one thread.
+// Accepts the clients of both sockets and reads the local channel's packets, on
+// one thread.
 class LocalListener {
  public:
-  // The socket's mode follows the umask. The caller has claimed `path`.
+  using ServeGrpc = std::function<void(UniqueFd client)>;
+
+  // The sockets' mode follows the umask. The caller has claimed `path`, which
+  // is the gRPC socket's.
   static absl::StatusOr<std::unique_ptr<LocalListener>> Start(
-      Engine& engine, const std::string& path);
+      Engine& engine, const std::string& path, ServeGrpc serve_grpc);
   // Ends every session.
   ~LocalListener();
 
  private:
-  LocalListener(Engine& engine, std::string path);
+  LocalListener(Engine& engine, std::string path, ServeGrpc serve_grpc);
+  absl::StatusOr<UniqueFd> Listen(const std::string& path, int type);
 
   absl::Status Watch(int fd);
   void Run();
-  void Accept();
+  void AcceptLocal();
+  void AcceptGrpc();
 
   Engine& engine_;
   const std::string path_;
-  const UniqueFd socket_;
+  const ServeGrpc serve_grpc_;
+  UniqueFd local_socket_;
+  UniqueFd grpc_socket_;
   const UniqueFd watched_;
   const UniqueFd stop_;
   absl::flat_hash_map<int, std::unique_ptr<LocalSession>> sessions_;

@@ -85,6 +85,8 @@ TEST_P(ClientTest, AReadSurvivesAReplacementButNotAWrite) {
 
 TEST_P(ClientTest, AStoppedPutLeavesTheOldBuffer) {
   Put("a", "old");
+  const uint64_t allocated =
+      client.GetTopology().value().devices[1].allocated_bytes;
   std::stop_source stop;
   const CallOptions options{
       .stop = stop.get_token(),
@@ -92,8 +94,7 @@ TEST_P(ClientTest, AStoppedPutLeavesTheOldBuffer) {
   EXPECT_TRUE(absl::IsCancelled(
       client.Put({"a", 0, "sim1"}, RandomBytes(64 * kMiB), options).status()));
   EXPECT_EQ(Get("a"), "old");
-  EXPECT_EQ(client.GetTopology().value().devices[1].allocated_bytes,
-            Lanes::kScratchBytes);
+  EXPECT_EQ(client.GetTopology().value().devices[1].allocated_bytes, allocated);
 }
 
 TEST_P(ClientTest, AStopOrADeadlineCancelsACopy) {

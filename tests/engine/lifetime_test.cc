@@ -106,7 +106,7 @@ TEST_F(Lifetime, FreeWaitsForACopyAndReturnsTheMemory) {
   ASSERT_OK(rig->Free(a));
   EXPECT_TRUE(copy.done());
   EXPECT_EQ(rig->engine().fabric().Topology().devices[0].allocated_bytes,
-            Lanes::kScratchBytes);
+            Lanes::kBounceBytes);
   EXPECT_TRUE(SameBytes(rig->Get(b), new_bytes));
   EXPECT_THAT(rig->Free(a), Fails(Reason::kBufferNotFound, "freed"));
 }

@@ -102,6 +102,32 @@ def test_tensors_are_copied_after_their_stream(client, pooled, side_stream):
             assert destination.tolist() == [value] * 999 + [0]
 
 
+def test_a_tensor_is_its_values_or_is_refused(client):
+    for device in "cpu", "cuda":
+        matrix = torch.randn(4, 6, dtype=torch.complex64, device=device)
+        for tensor in (
+            matrix,
+            matrix[1:2],
+            matrix[0, 0],
+            matrix[:0, ::2],
+            matrix.real > 0,
+            torch.nn.Parameter(matrix.real.bfloat16()),
+        ):
+            client.put("a", tensor)
+            assert client.get("a") == bytes(
+                tensor.detach().cpu().reshape(-1).view(torch.uint8).tolist()
+            )
+        for tensor in (
+            matrix.T,
+            matrix[:, 0],
+            matrix.conj(),
+            matrix[0, 0].conj().imag,
+            matrix.to("meta"),
+        ):
+            with pytest.raises(ValueError, match="tensor"):
+                client.put("a", tensor)
+
+
 def test_starting_a_copy_does_not_block(client):
     with peercopy.torch.pool(client):
         source, destination = torch.zeros(2, 1000, device="cuda")

@@ -100,7 +100,7 @@ TEST(Plan, OverlapStartsAtTheCoveredEnd) {
   const Transfer down{Region{storage, 1}, Region{storage}, 7 * kMiB,
                       Route::kLocal};
   EXPECT_TRUE(Plan(down, kLimits).bounces());
-  EXPECT_THAT(Chunks(down)[0], IsChunk(0, Lanes::kScratchBytes, 1, 0));
+  EXPECT_THAT(Chunks(down)[0], IsChunk(0, Lanes::kBounceBytes, 1, 0));
 }
 
 TEST(Plan, ABatchJoinsNeighboursAndSplitsAtBlocks) {

@@ -12,7 +12,46 @@ nb::handle Interned(const char* name) {
   return PyUnicode_InternFromString(name);
 }
 
-// Asking a tensor directly takes a tenth of the time that DLPack does.
+absl::Status NotInOrder() {
+  return Error(Reason::kInvalidRequest,
+               "the tensor's memory does not hold its values in order; use "
+               "contiguous(), resolve_conj() or resolve_neg()");
+}
+
+// Describes a tensor through DLPack's table of C functions, which newer
+// versions of PyTorch have. Each question put to it in Python takes as long as
+// all this.
+std::optional<DLTensor> Describe(nb::handle tensor) {
+  static const nb::handle kTable = Interned("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(tensor.type(), kTable, nb::none());
+  const auto* table = static_cast<DLPackExchangeAPI*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  DLTensor described;
+  if (table != nullptr && table->header.version.major == DLPACK_MAJOR_VERSION &&
+      table->dltensor_from_py_object_no_sync != nullptr &&
+      table->dltensor_from_py_object_no_sync(tensor.ptr(), &described) == 0) {
+    return described;
+  }
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+absl::Span<char> BytesOf(const DLTensor& tensor) {
+  int64_t elements = 1;
+  bool contiguous = true;
+  for (int dimension = tensor.ndim - 1; dimension >= 0;
+       elements *= tensor.shape[dimension--]) {
+    contiguous &=
+        tensor.shape[dimension] == 1 || tensor.strides[dimension] == elements;
+  }
+  if (!contiguous && elements > 0) Raise(NotInOrder());
+  return {static_cast<char*>(tensor.data) + tensor.byte_offset,
+          static_cast<size_t>(elements) * tensor.dtype.bits *
+              tensor.dtype.lanes / 8};
+}
+
+// Tensor.__dlpack__() takes several microseconds, and refuses one with a
+// gradient.
 std::optional<Memory> OfTorchTensor(nb::handle object) {
   static const nb::handle kAddress = Interned("data_ptr"),
                           kBytes = Interned("nbytes"),
@@ -23,15 +62,23 @@ std::optional<Memory> OfTorchTensor(nb::handle object) {
   const auto holds = [object](nb::handle question) {
     return object.attr(question)().is(Py_True);
   };
-  if (!holds(kContiguous) || holds(kConjugated) || holds(kNegated)) {
-    Raise(Error(Reason::kInvalidRequest,
-                "the tensor's memory does not hold its values in order; use "
-                "contiguous(), resolve_conj() or resolve_neg()"));
+  const std::optional<DLTensor> described = Describe(object);
+  if (holds(kNegated) ||
+      ((!described || described->dtype.code == kDLComplex) &&
+       holds(kConjugated)) ||
+      (!described && !holds(kContiguous))) {
+    Raise(NotInOrder());
   }
-  return Memory{.bytes = {reinterpret_cast<char*>(
-                              nb::cast<uintptr_t>(object.attr(kAddress)())),
-                          nb::cast<size_t>(object.attr(kBytes))},
-                .tensor = nb::borrow(object)};
+  const absl::Span<char> bytes =
+      described ? BytesOf(*described)
+                : absl::Span<char>(reinterpret_cast<char*>(nb::cast<uintptr_t>(
+                                       object.attr(kAddress)())),
+                                   nb::cast<size_t>(object.attr(kBytes)));
+  if (bytes.data() == nullptr && !bytes.empty()) {
+    Raise(
+        Error(Reason::kInvalidRequest, "the tensor has no memory of its own"));
+  }
+  return Memory{.bytes = bytes, .tensor = nb::borrow(object)};
 }
 
 std::optional<Memory> OfBufferProtocol(nb::handle object, Use use) {
