@@ -3,8 +3,7 @@ filegroup(
     srcs = glob([
         "*.cc",
         "*.py",
-        "CMakeLists.txt",
-    ]),
+    ]) + ["CMakeLists.txt"],
     visibility = ["//tools:__pkg__"],
 )
 

@@ -7,7 +7,6 @@ PYTHONPATH=. PEERCOPY_ENDPOINT=unix:PATH python examples/stock_grpc.py
 import os
 
 import grpc
-
 from peercopy.v1 import peercopy_pb2 as api
 from peercopy.v1 import peercopy_pb2_grpc, resources_pb2
 

@@ -27,7 +27,7 @@ absl::StatusOr<VerbPtr> BatchFromMessage(const v1::BatchSpec& message,
                                          Budget& requests,
                                          Done<CopyResult> done) {
   ASSIGN_OR_RETURN(std::shared_ptr<Budget> charge,
-                   Admit(requests, message.ByteSizeLong()));
+                   Admit(requests, 2 * message.SpaceUsedLong()));
   // An operation can outlive its call, and so the call's message.
   auto kept =
       std::make_shared<std::pair<v1::BatchSpec, std::shared_ptr<Budget>>>(

@@ -10,7 +10,7 @@
 namespace peercopy {
 namespace {
 
-// Another thread, with its window or its connection, pays off at this much.
+// Another thread with a connection of its own pays off at this much.
 constexpr uint64_t kBytesPerThread = 4 * kMiB;
 
 // Runs a transfer on as many threads as it is worth, each with a window or a
@@ -30,8 +30,9 @@ absl::StatusOr<Moved> Run(
   absl::StatusOr<WindowPtr> first = take_window(ForSteps(options));
   if (absl::IsCancelled(first.status())) return first.status();
   RETURN_IF_ERROR(CheckCall(options));
-  const int threads = std::clamp<uint64_t>(size / kBytesPerThread, 1,
-                                           connection.threads(first.ok()));
+  const int threads = std::clamp<uint64_t>(
+      size / (first.ok() ? Window::kPaneBytes : kBytesPerThread), 1,
+      connection.threads(first.ok()));
 
   if (!first.ok()) {
     RETURN_IF_ERROR(crew.Run(threads, /*brief=*/false, [&](int index) {

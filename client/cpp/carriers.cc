@@ -1,5 +1,6 @@
 #include "client/cpp/carriers.h"
 
+#include <array>
 #include <future>
 #include <utility>
 
@@ -9,11 +10,17 @@
 namespace peercopy {
 namespace {
 
-absl::Status Deliver(const ByteSink& sink, uint64_t offset,
-                     std::string_view bytes, Crew& crew) {
+// A message comes in many small pieces, and the crew's lock is taken once for
+// all.
+absl::Status Deliver(const ByteSink& sink, uint64_t offset, const auto& pieces,
+                     Crew& crew) {
   if (sink.in_order) RETURN_IF_ERROR(crew.AwaitMoved(offset));
-  RETURN_IF_ERROR(sink.write(offset, bytes, crew.options()));
-  crew.Moved(bytes.size());
+  uint64_t size = 0;
+  for (const std::string_view bytes : pieces) {
+    RETURN_IF_ERROR(sink.write(offset + size, bytes, crew.options()));
+    size += bytes.size();
+  }
+  crew.Moved(size);
   return absl::OkStatus();
 }
 
@@ -40,11 +47,9 @@ absl::Status ReceiveStripe(Connection& connection, Stub& stub,
     if (data.size() > stripe.size()) {
       return absl::DataLossError("the daemon sent too many bytes");
     }
-    for (const std::string_view bytes : data.Chunks()) {
-      RETURN_IF_ERROR(Deliver(sink, stripe.begin, bytes, crew));
-      stripe.begin += bytes.size();
-    }
-    return absl::OkStatus();
+    return Deliver(sink,
+                   std::exchange(stripe.begin, stripe.begin + data.size()),
+                   data.Chunks(), crew);
   };
   absl::Status output;
   for (v1::ReadStreamResponse message; output.ok() && stream->Read(&message);) {
@@ -154,9 +159,11 @@ absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
   for (int pane = 0; pieces[pane]; pane = (pane + 1) % Window::kPanes) {
     RETURN_IF_ERROR(CheckCall(crew.options()));
     RETURN_IF_ERROR(window.Finish(pane, crew.options()));
-    RETURN_IF_ERROR(Deliver(sink, pieces[pane]->begin,
-                            {window.pane(pane).data(), pieces[pane]->size()},
-                            crew));
+    RETURN_IF_ERROR(
+        Deliver(sink, pieces[pane]->begin,
+                std::array{std::string_view(window.pane(pane).data(),
+                                            pieces[pane]->size())},
+                crew));
     fetch(pane);
   }
   return absl::OkStatus();

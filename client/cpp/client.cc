@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
+#include "client/cpp/local_channel.h"
 #include "client/cpp/placement.h"
 #include "client/cpp/stream_marks.h"
 #include "lib/base/names.h"
@@ -108,6 +109,14 @@ absl::StatusOr<BufferInfo> Client::GetBuffer(const BufferRef& buffer,
                                              const CallOptions& options) const {
   ASSIGN_OR_RETURN(const auto request,
                    RequestAbout<v1::GetBufferRequest>(buffer));
+  RETURN_IF_ERROR(CheckCall(options));
+  if (const auto channel = connection_->OpenedChannel();
+      channel != nullptr && !channel->ring().closed()) {
+    const absl::StatusOr<CopyResult> result = channel->ring().Finish(
+        *channel->ring().Submit(wire::RingKind::kDescribe, {buffer}), options);
+    RETURN_IF_ERROR(result.status());
+    return result->new_buffer.value();
+  }
   return BufferIn(connection_->Unary(&Stub::AsyncGetBuffer, request, options));
 }
 

@@ -58,6 +58,8 @@ class Connection {
   // An error says why gRPC must be used instead.
   absl::StatusOr<std::shared_ptr<LocalChannel>> Local(
       const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Null if there has been no need of one.
+  std::shared_ptr<LocalChannel> OpenedChannel() ABSL_LOCKS_EXCLUDED(mutex_);
   // For what gRPC cannot do.
   absl::StatusOr<std::shared_ptr<LocalChannel>> RequireLocal(
       const CallOptions& options);
@@ -103,9 +105,6 @@ class Connection {
 
  private:
   Connection(std::string path, const ClientOptions& options);
-
-  // Null if there has been no need of one.
-  std::shared_ptr<LocalChannel> OpenedChannel() ABSL_LOCKS_EXCLUDED(mutex_);
 
   const std::string path_;
   const ClientOptions options_;

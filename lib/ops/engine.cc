@@ -159,10 +159,14 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
     agenda.to_reply.push_back(operation);
     return;
   }
-  for (const Access& write : work.overwrites) {
-    watches_.NoteWrite(write.buffer, write.range, operation->id_);
-  }
+  if (!work.needs_preparing) NoteWrites(*operation);
   agenda.to_start.push_back(operation);
+}
+
+void Engine::NoteWrites(const Operation& operation) {
+  for (const Access& write : operation.work_.overwrites) {
+    watches_.NoteWrite(write.buffer, write.range, operation.id_);
+  }
 }
 
 absl::Status Engine::Park(const Operation& operation) {
@@ -268,6 +272,10 @@ void Engine::PrepareAndRun(const OperationPtr& operation) {
       }));
     }
     if (progress.cancelled) status.Update(absl::CancelledError());
+    if (status.ok() && !work.overwrites.empty()) {
+      MutexLock lock(mutex_);
+      NoteWrites(*operation);
+    }
   }
   // Once the last step is submitted, the operation may end at any moment.
   auto steps = std::move(work.steps);

@@ -106,6 +106,8 @@ class Engine {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RequestCancel(Operation& operation, Agenda& agenda)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void NoteWrites(const Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Park(const Operation& operation)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Checks again those that are parked on keys from `first` to `last`.

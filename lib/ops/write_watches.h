@@ -16,6 +16,8 @@ namespace peercopy {
 // safe.
 class WriteWatches {
  public:
+  // Past this many separate ranges, all between them counts as written too.
+  static constexpr size_t kMaxRanges = 1024;
   // Writes by operations admitted up to `operation` do not count: every read
   // under the lease is ordered after them.
   void Open(const LeaseRecord& lease, Id operation);
@@ -26,9 +28,6 @@ class WriteWatches {
   bool WasWritten(const LeaseRecord& lease, ByteRange range) const;
 
  private:
-  // Past this many separate ranges, all between them counts as written too.
-  static constexpr size_t kMaxRanges = 1024;
-
   struct Watch {
     Id opened_by = 0;
     // From end to begin. The ranges neither overlap nor touch.

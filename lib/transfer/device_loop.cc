@@ -43,12 +43,13 @@ void DeviceLoop::TakeSubmitted() {
   for (; !submitted_.empty(); ++running_) {
     Client*& client = clients_by_key_[submitted_.front().client];
     if (client == nullptr) {
-      // Behind the others that have had no turn yet.
-      const auto served =
-          std::find_if(clients_.rbegin(), clients_.rend(),
-                       [](const Client& other) { return other.turns == 0; });
-      client = &*clients_.emplace(served.base(), submitted_.front().client);
+      const auto ahead = std::find_if(
+          clients_.rbegin(), clients_.rend(),
+          [this](const Client& other) { return other.turns <= fair_share_; });
+      client = &*clients_.emplace(ahead.base(), submitted_.front().client,
+                                  fair_share_);
     }
+    active_clients_ += client->running.empty();
     client->running.splice(client->running.end(), submitted_,
                            submitted_.begin());
   }
@@ -99,7 +100,7 @@ bool DeviceLoop::Issue(Client& client) {
     const double before = entry->job.turns();
     if (!Step(entry->job, &Job::Issue)) continue;
     client.turns += entry->job.turns() - before;
-    turns_since_fading_ += entry->job.turns() - before;
+    fair_share_ += (entry->job.turns() - before) / active_clients_;
     moved.splice(moved.end(), client.running, entry);
   }
   const bool any = !moved.empty();
@@ -108,16 +109,18 @@ bool DeviceLoop::Issue(Client& client) {
 }
 
 void DeviceLoop::Reorder() {
-  // About 10 ms: long enough to even out, and too short to starve anyone.
-  constexpr double kHalfLife = 64;
-  if (turns_since_fading_ > kHalfLife) {
-    for (Client& client : clients_) client.turns /= 2;
-    turns_since_fading_ = 0;
+  if (running_ == 0) fair_share_ = 0;
+  // Clients on different engines drift apart, which must not starve either of
+  // them for long once they meet on one.
+  constexpr double kMostDrift = 64;
+  for (Client& client : clients_) {
+    client.turns = std::clamp(client.turns, fair_share_ - kMostDrift,
+                              fair_share_ + kMostDrift);
   }
-  // One that has had little is forgotten between its transfers.
-  constexpr double kLittle = 0.5;
+  // Between its transfers, a client is remembered only while it is ahead.
   std::erase_if(clients_, [this](const Client& client) {
-    return client.running.empty() && client.turns < kLittle &&
+    return client.running.empty() &&
+           (running_ == 0 || client.turns <= fair_share_) &&
            clients_by_key_.erase(client.key) > 0;
   });
   const auto fewer_turns = [](const Client& a, const Client& b) {
@@ -148,6 +151,7 @@ bool DeviceLoop::TryFinish(Entries& running, Entries::iterator entry) {
     abandoned_.splice(abandoned_.end(), running, entry);
   }
   --running_;
+  active_clients_ -= running.empty();
   done(std::move(status));
   return true;
 }

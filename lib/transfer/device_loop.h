@@ -64,7 +64,7 @@ class DeviceLoop {
 
   struct Client {
     uint64_t key = 0;
-    // The turns that it has had, of which old ones count less and less.
+    // The turns that it has had, on top of the fair share when it came.
     double turns = 0;
     Entries running;
   };
@@ -87,7 +87,9 @@ class DeviceLoop {
   // In the order in which they are served.
   std::list<Client> clients_;
   absl::flat_hash_map<uint64_t, Client*> clients_by_key_;
-  double turns_since_fading_ = 0;
+  // The turns of a client that had been there all along with an even share.
+  double fair_share_ = 0;
+  uint64_t active_clients_ = 0;
   uint64_t running_ = 0;
   Entries abandoned_;
   std::vector<std::shared_ptr<Inlet>> inlets_;

@@ -9,9 +9,11 @@
 namespace peercopy {
 namespace {
 
-// The driver sends a shorter upload with its commands, and not by a copy
-// engine.
-constexpr uint64_t kEngineUploadBytes = 32 * kKiB;
+// The driver sends such an upload with its commands, and not by a copy engine,
+// so it waits for a time slice.
+bool IsShortUpload(Hop hop, uint64_t size) {
+  return hop == Hop::kUpload && size < 32 * kKiB;
+}
 
 // Splits `count` copies into two lists: one packs them at `packed`, and the one
 // that follows it unpacks them from `arrived`.
@@ -168,7 +170,8 @@ void Job::Retire() {
 }
 
 absl::Status Job::Start(Stage& stage, const Move& move) {
-  // Less than this is done sooner than a thread wakes.
+  // Less than this is done sooner than a thread wakes, and a small transfer
+  // should not queue behind bulk for one.
   constexpr uint64_t kInlineBytes = 64 * kKiB;
   const uint64_t index = stage.started++;
   InFlight& next = At(index);
@@ -176,14 +179,13 @@ absl::Status Job::Start(Stage& stage, const Move& move) {
   if (stage.lane != nullptr) {
     const bool sliced =
         stage.hop == Hop::kLocal ||
-        (stage.hop == Hop::kUpload && size <= kEngineUploadBytes / 2 &&
-         !stage.lane->device_busy());
+        (IsShortUpload(stage.hop, size) && !stage.lane->device_busy());
     ASSIGN_OR_RETURN(
         stage.tickets[index % kWindow],
         stage.lane->Issue({size, small(), sliced}, [&](Stream& stream) {
           return Queue(stream, stage, move);
         }));
-  } else if (size <= kInlineBytes) {
+  } else if (size <= kInlineBytes || small()) {
     RunOnCpu(next.chunk.offset, move);
   } else {
     next.on_cpu = true;
@@ -222,9 +224,13 @@ absl::Status Job::Queue(Stream& stream, const Stage& stage,
   if (stage.hop == Hop::kLocal && size <= kGatherBytes) {
     return stream.Gather({move.only}, size);
   }
-  if (stage.hop == Hop::kUpload && size < kEngineUploadBytes &&
-      stage.lane->device_busy()) {
-    return stream.UploadByEngine(destination, source, size);
+  if (IsShortUpload(stage.hop, size)) {
+    if (stage.lane->device_busy()) {
+      return stream.UploadByEngine(destination, source, size);
+    }
+    // A gather lands a little later than a copy, but takes half as long to
+    // start.
+    if (stage.lane->has_small_work()) return stream.Gather({move.only}, size);
   }
   return stream.Copy(destination, source, size);
 }

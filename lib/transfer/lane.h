@@ -37,6 +37,7 @@ class Backlog {
   explicit Backlog(uint64_t chunk_bytes) : window_(2 * chunk_bytes) {}
 
   bool HasRoom(bool small) const { return queued_[small] < window_; }
+  bool has_small() const { return queued_[true] > 0; }
   void Add(const Load& load) { queued_[load.small] += Weight(load); }
   void Remove(const Load& load) { queued_[load.small] -= Weight(load); }
 
@@ -66,6 +67,7 @@ class Lane {
         stream_(std::move(stream)) {}
 
   bool HasRoom(bool small) const { return backlog_.HasRoom(small); }
+  bool has_small_work() const { return backlog_.has_small(); }
   bool device_busy() const {
     return contention_ != nullptr && contention_->busy();
   }

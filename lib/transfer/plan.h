@@ -46,7 +46,9 @@ class Plan {
 
   bool done() const { return planned_ == size_; }
   // The device time of the chunks so far, where the largest would take 1.
-  double turns() const { return static_cast<double>(planned_) / turn_bytes_; }
+  double turns() const {
+    return static_cast<double>(planned_) * (1 + also_to_.size()) / turn_bytes_;
+  }
 
   bool is_batch() const { return batch_.has_value(); }
   // These are for a transfer that is contiguous, and for one that is a batch.

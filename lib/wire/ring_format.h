@@ -26,6 +26,8 @@ enum class RingKind : uint8_t {
   kBatch,
   // Completes at once, and so shows that all before it was accepted.
   kBarrier,
+  // Gives the source's description, as that of a new buffer.
+  kDescribe,
   // Ends the mapping, or frees the leased buffer, whose id is `source`.
   kRelease,
   kRaiseCounter,

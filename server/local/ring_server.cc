@@ -132,6 +132,14 @@ absl::StatusOr<VerbPtr> RingServer::MakeVerb(const RingRequest& request,
       return nullptr;
     case RingKind::kBatch:
       return MakeBatch(slot, std::move(spec));
+    case RingKind::kDescribe:
+      return verbs::Describe(
+          std::move(spec.source),
+          [done = Completing<CopyResult>(slot)](
+              absl::StatusOr<BufferInfo> buffer) mutable {
+            buffer.ok() ? done(CopyResult{.new_buffer = *std::move(buffer)})
+                        : done(buffer.status());
+          });
     case RingKind::kRelease:
       return verbs::Release(request.source, Completing<uint64_t>(slot));
     case RingKind::kRaiseCounter:

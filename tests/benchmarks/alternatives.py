@@ -68,14 +68,26 @@ def load_safetensors(size: int) -> float:
         os.unlink(path)
 
 
-def ucx(size: int, iterations: int, *test: str) -> list[float]:
+def ucx(size: int, iterations: int, *test: str, ipc_get: str = "on") -> list[float]:
     """The columns of ucx_perftest's last line, between GPU memory of two processes."""
     if shutil.which("ucx_perftest") is None:
         raise ImportError("ucx_perftest")
     with socket.create_server(("127.0.0.1", 0)) as free:
         command = ["ucx_perftest", "-p", str(free.getsockname()[1])]
-    env = os.environ | {"UCX_NET_DEVICES": "lo"}
-    flags = ["-m", "cuda", "-s", str(size), "-n", str(iterations), "-w", "20", "-f", "-v", *test]
+    env = os.environ | {"UCX_NET_DEVICES": "lo", "UCX_CUDA_IPC_ENABLE_GET_ZCOPY": ipc_get}
+    flags = [
+        "-m",
+        "cuda",
+        "-s",
+        str(size),
+        "-n",
+        str(iterations),
+        "-w",
+        str(iterations // 5),
+        "-f",
+        "-v",
+        *test,
+    ]
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as server:
         try:
             for _ in range(100):
@@ -91,7 +103,10 @@ def ucx(size: int, iterations: int, *test: str) -> list[float]:
 
 
 def ucx_get(size: int) -> float:
-    return ucx(size, 20_000 if size <= MIB else 200, "-t", "ucp_get", "-O", "1")[1] / 1e6
+    """UCX leaves reads by CUDA IPC off without NVLink. A small read may be faster either way."""
+    iterations, settings = (20_000, ["on", "off"]) if size <= MIB else (50, ["on"])
+    test = "-t", "ucp_get", "-O", "1"
+    return min(ucx(size, iterations, *test, ipc_get=setting)[1] for setting in settings) / 1e6
 
 
 def ucx_put_rate(size: int) -> float:

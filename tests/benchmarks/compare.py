@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -81,7 +81,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         return lambda: float(output(sys.executable, HERE / "alternatives.py", name, size))
 
     def case(
-        name: str, size: int, others: dict[str, Callable[[int], Timer]], unit: str = "GB/s"
+        name: str, size: int, others: Mapping[str, Callable[[int], Timer]], unit: str = "GB/s"
     ) -> Case:
         return Case(
             unit, size, bench(name, size), {label: make(size) for label, make in others.items()}
@@ -95,7 +95,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
     small = 4 * KIB
 
     def scatter(way: str) -> Case:
-        others: dict[str, Callable[[int], Timer]] = {
+        others = {
             "`cuMemcpyBatchAsync`": partial(baseline, f"batch-{way}"),
             "one gather in process, no checks": partial(baseline, f"gather-{way}"),
         }
@@ -118,9 +118,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "staged", GIB, {**staging, "PyTorch `.cpu().cuda()`": partial(script, "torch-staged")}
         ),
         "staged-16MiB": case("staged", 16 * MIB, staging),
-        "direct-1GiB": case(
-            "direct", GIB, {**in_process, "UCX `cuda_ipc`": partial(script, "ucx-get")}
-        ),
+        "direct-1GiB": case("direct", GIB, {**in_process, "UCX get": partial(script, "ucx-get")}),
         "grpc-4KiB": Case(
             "us",
             small,

@@ -1,4 +1,4 @@
-"""Arrow Flight over eight connections. Its server discards what it gets and sends one batch anew."""
+"""Arrow Flight over eight connections. Neither end keeps what it gets."""
 
 import multiprocessing
 import os

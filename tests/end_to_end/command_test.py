@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+
 from conftest import COMMAND, DAEMON, MIB, eventually
 
 DATA = random.Random(1).randbytes(9 * MIB + 17)
@@ -160,7 +161,7 @@ def test_bad_input_is_named_and_changes_nothing(daemon, folder):
 
 
 def test_replacing_without_room_points_to_in_place(start, folder):
-    daemon = start("--platform", "host", "--devices", "0", "--host-memory", "66MiB")
+    daemon = start("--platform", "host", "--devices", "0", "--host-memory", "86MiB")
     (folder / "in").write_bytes(DATA)
     daemon.run("put", folder / "in", "a")
     assert "--in-place" in daemon.error(FAILED, "put", folder / "in", "a")

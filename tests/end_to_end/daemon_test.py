@@ -5,6 +5,7 @@ import subprocess
 import time
 
 import pytest
+
 from conftest import DAEMON, FAKE_DRIVER, MIB, eventually
 
 

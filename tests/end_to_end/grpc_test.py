@@ -11,9 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from conftest import MIB, eventually
 from peercopy.v1 import peercopy_pb2 as pb
 from peercopy.v1 import peercopy_pb2_grpc
+
+from conftest import MIB, eventually
 
 A, B = {"name": "a"}, {"name": "b"}
 DATA = random.Random(2).randbytes(12 * MIB + 5)

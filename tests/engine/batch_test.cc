@@ -196,6 +196,20 @@ TEST(Batch, OverlapIsFoundExactlyWhenThereIsOne) {
   EXPECT_THAT(refused, testing::AllOf(testing::Gt(50), testing::Lt(250)));
 }
 
+TEST(Batch, AReadUnderWayFailsOnlyForBytesThatChanged) {
+  const auto rig = Rig::Stepped();
+  rig->Put({"a"}, "0123456789");
+  rig->Put({"b"}, "..........");
+  const Id lease =
+      rig->Run<verbs::OpenedLease>(verbs::OpenLease, "b").value().id;
+  EXPECT_FALSE(
+      rig->Batch({{BatchPart::Blocks("a", "b", {}, Array{4, 4}, 1)}}).ok());
+  ASSERT_OK(rig->Batch({{BatchPart::Blocks("a", "b", {}, Array{9, 0}, 1)}}));
+  EXPECT_OK(rig->Await(rig->StartRead({}, {1, 8}, lease)));
+  EXPECT_THAT(rig->Await(rig->StartRead({}, {1, 9}, lease)),
+              Fails(Reason::kChangedDuringRead, "again"));
+}
+
 TEST(Batch, AMillionSegmentsWork) {
   const auto rig = Rig::Create({}).value();
   std::string bytes = RandomBytes(kMaxBatchSegments);

@@ -105,8 +105,7 @@ TEST_F(Lifetime, FreeWaitsForACopyAndReturnsTheMemory) {
   const auto copy = CopyPartly();
   ASSERT_OK(rig->Free(a));
   EXPECT_TRUE(copy.done());
-  EXPECT_EQ(rig->engine().fabric().Topology().devices[0].allocated_bytes,
-            Lanes::kBounceBytes);
+  EXPECT_EQ(rig->UsedBytes(), baseline - kSize);
   EXPECT_TRUE(SameBytes(rig->Get(b), new_bytes));
   EXPECT_THAT(rig->Free(a), Fails(Reason::kBufferNotFound, "freed"));
 }

@@ -31,7 +31,9 @@ TEST_F(Scheduling, ASmallCopyWaitsForTwoChunksAtMost) {
     rig->Step(17);
     const uint64_t before = bulk.operation->progress().bytes_done;
     ASSERT_OK(rig->Await(Upload(0, 64 * kKiB)));
-    EXPECT_LE(bulk.operation->progress().bytes_done - before, 3 * kMiB);
+    // One more may land before the loop sees it, and one in the same poll after
+    // it.
+    EXPECT_LE(bulk.operation->progress().bytes_done - before, 4 * kMiB);
   }
   EXPECT_FALSE(bulk.done());
 }
@@ -47,6 +49,19 @@ TEST_F(Scheduling, ClientsShareTheLinkByBytesAndNotByCopies) {
   uint64_t bytes = 0;
   for (const auto& copy : many) bytes += copy.operation->progress().bytes_done;
   EXPECT_NEAR(bytes, 64 * kMiB, 6 * kMiB);
+}
+
+TEST_F(Scheduling, AStreamOfNewcomersDoesNotStarveABulkCopy) {
+  const auto bulk = Upload(16 * kMiB, 32 * kMiB);
+  std::vector<Pending<CopyResult>> newcomers;
+  for (uint64_t i = 0; i < 8; ++i) newcomers.push_back(Upload(i * kMiB, kMiB));
+  for (int served = 0; !bulk.done(); rig->Step()) {
+    for (uint64_t i = 0; i < newcomers.size(); ++i) {
+      if (!newcomers[i].done()) continue;
+      newcomers[i] = Upload(i * kMiB, kMiB);
+      ASSERT_LT(++served, 10 * 32);
+    }
+  }
 }
 
 TEST(BusyDevice, CopiesGoRoundItAndComeBack) {

@@ -1,4 +1,4 @@
-"""The Python client on a real GPU, with PyTorch. run.sh starts the daemon and installs the wheel."""
+"""The Python client on a real GPU, with PyTorch. run.sh provides the daemon and the wheel."""
 
 import gc
 import os
@@ -71,7 +71,8 @@ def test_ten_thousand_blocks_pass_with_counters(client):
                 torch.cuda._sleep(600_000)
                 torch.add(pattern, block, out=sources[slot])
                 busy += not stream.query()
-                copy = client.start_copy(sources[slot], "ring", destination_offset=slot * {words} * 4, raise_counter="full")
+                options = dict(destination_offset=slot * {words} * 4, raise_counter="full")
+                copy = client.start_copy(sources[slot], "ring", **options)
         copy.wait()
         print(busy)
     """
@@ -243,7 +244,7 @@ def test_a_killed_client_is_cleaned_up_within_a_second(client):
         while True:
             buffer = client.alloc(1 << 30)
             tensor = torch.from_dlpack(buffer)
-            copies = [client.start_copy(buffer, lent, route=route) for route in ("staged", "direct")]
+            copies = [client.start_copy(buffer, lent, route=way) for way in ("staged", "direct")]
             client.write(buffer, bytes(1 << 25))
     """
     gc.collect()

@@ -41,6 +41,16 @@ class BatchVerb final : public VerbReturning<CopyResult> {
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
     accepted_ = scope.fabric.clock().Now();
     ASSIGN_OR_RETURN(segments_, CheckShape(spec_.parts));
+    // With its two buffers' records here and in the ordering.
+    constexpr uint64_t kBytesPerPart = sizeof(BatchPart) + kKiB;
+    charge_ =
+        scope.fabric.host_budget().Reserve(spec_.parts.size() * kBytesPerPart);
+    if (!charge_) {
+      return Error(
+          Reason::kOutOfHostMemory,
+          "the daemon's host memory budget has no room for %d more parts",
+          spec_.parts.size());
+    }
     RETURN_IF_ERROR(raiser_.Admit(scope, accesses));
     // A buffer is claimed once for reading and once for writing.
     absl::flat_hash_map<std::tuple<Id, std::string_view, bool>, size_t> known;
@@ -76,6 +86,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
       ASSIGN_OR_RETURN(Target::Checked checked,
                        member.target.Check(scope, range, work));
       member.region = std::move(checked.region);
+      if (scope.watches.Watches(buffer->id)) member.watched = buffer->id;
       ends_.push_back({&member.region.storage, buffer->size});
     }
     // More would hold up the thread for over half a millisecond.
@@ -90,7 +101,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
       work.prepares_quickly &= !router.NeedsGrant(choice, From(leg), To(leg));
       choices_.push_back(std::move(choice));
     }
-    return origin_ == Origin::kSeparateCopies ? CheckNobodyCanTell(scope, work)
+    return origin_ == Origin::kSeparateCopies ? CheckNobodyCanTell()
                                               : absl::OkStatus();
   }
 
@@ -121,6 +132,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
       step.size += table->bytes(index);
       result().bytes += table->bytes(index);
     }
+    NarrowWrites(*table, work.overwrites);
     return absl::OkStatus();
   }
 
@@ -144,6 +156,8 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     Target target;
     ByteRange claim;
     Region region;
+    // Its id, if a read of it is under way.
+    Id watched = 0;
   };
 
   const Region& From(const BatchLeg& leg) const {
@@ -153,15 +167,33 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     return members_[leg.destination].region;
   }
 
-  absl::Status CheckNobodyCanTell(const Scope& scope, const Work& work) const {
+  // A read that is under way should fail only for bytes that do change. Past
+  // what a watch tells apart, each part counts from its first segment to its
+  // last.
+  void NarrowWrites(const SegmentTable& table, Accesses& writes) const {
+    Accesses narrow;
+    for (size_t index = 0; index < legs_.size(); ++index) {
+      const Id buffer = members_[legs_[index].destination].watched;
+      if (buffer == 0) continue;
+      const size_t first = narrow.size();
+      for (const Segment& segment : table.segments(index)) {
+        const ByteRange range{segment.destination,
+                              segment.destination + segment.size};
+        if (segments_ <= WriteWatches::kMaxRanges || narrow.size() == first) {
+          narrow.push_back({buffer, range, true});
+        }
+        ByteRange& last = narrow.back().range;
+        last = {std::min(last.begin, range.begin),
+                std::max(last.end, range.end)};
+      }
+    }
+    if (!narrow.empty()) writes = std::move(narrow);
+  }
+
+  absl::Status CheckNobodyCanTell() const {
     const bool one_route =
         std::ranges::all_of(choices_, [this](const RouteChoice& choice) {
           return choice.reason == choices_.front().reason;
-        });
-    // A read of the bytes between the segments would be told that they changed.
-    const bool watched =
-        std::ranges::any_of(work.overwrites, [&](const Access& write) {
-          return scope.watches.Watches(write.buffer);
         });
     // A gather waits for a time slice, in which this many are staged one by
     // one.
@@ -172,14 +204,15 @@ class BatchVerb final : public VerbReturning<CopyResult> {
                             [](const Member& member) {
                               return member.region.lanes->local->device_busy();
                             });
-    return one_route && !watched && !slower ? absl::OkStatus()
-                                            : absl::FailedPreconditionError("");
+    return one_route && !slower ? absl::OkStatus()
+                                : absl::FailedPreconditionError("");
   }
 
   const BatchSpec spec_;
   const std::shared_ptr<const void> arrays_;
   const Origin origin_;
   const Raiser raiser_;
+  Budget::Charge charge_{nullptr, {}};
   uint64_t segments_ = 0;
   std::vector<Member> members_;
   // One for each member.
