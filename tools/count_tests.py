@@ -43,7 +43,8 @@ def main() -> int:
     for path in sys.argv[1:]:
         for line in Path(path).read_text().splitlines():
             total += count(json.loads(line))
-    print(f"{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")
+    print(f"{total['skipped']} skipped")
+    print(f"{total['passed']} passed, {total['failed']} failed")
     return 1 if total["failed"] or not total["passed"] else 0
 
 

@@ -41,6 +41,15 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
       {{"\r\n", "\n"}, {"\r", "\n"}, {"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}});
 }
 
+// A spreadsheet's "#N/A" or "#REF!" is a bad value, and must not hide its row.
+std::string_view WithoutComment(std::string_view line) {
+  const size_t mark = line.find('#');
+  const bool is_value = mark != std::string_view::npos &&
+                        mark + 1 < line.size() &&
+                        absl::ascii_isupper(line[mark + 1]);
+  return is_value ? line : line.substr(0, mark);
+}
+
 // A line has one kind of separator, so that "1,024 8" is an error and not three
 // numbers.
 std::vector<std::string_view> Cells(std::string_view line) {
@@ -91,18 +100,21 @@ absl::StatusOr<std::vector<std::vector<uint64_t>>> ReadNumberTable(
   uint64_t number = 0;
   for (const std::string_view line : absl::StrSplit(*text, '\n')) {
     ++number;
-    const std::vector<std::string_view> cells =
-        Cells(line.substr(0, line.find('#')));
+    const std::vector<std::string_view> cells = Cells(WithoutComment(line));
     if (cells.empty()) continue;
     const absl::Status added = AddRow(cells, names, columns);
     if (added.ok()) continue;
     const bool heading = std::ranges::none_of(line, absl::ascii_isdigit);
-    return Annotate(heading
-                        ? Error(Reason::kInvalidRequest,
-                                "start a heading with #; the columns are %s",
-                                absl::StrJoin(names, ", "))
-                        : added,
-                    absl::StrFormat("%s, line %d", Quote(path), number));
+    return Annotate(
+        heading
+            ? Error(Reason::kInvalidRequest,
+                    "start a heading with # and a space; the columns are %s",
+                    absl::StrJoin(names, ", "))
+            : added,
+        absl::StrFormat("%s, line %d", Quote(path), number));
+  }
+  if (columns.front().empty()) {
+    return Error(Reason::kInvalidRequest, "%s has no rows", Quote(path));
   }
   return columns;
 }

@@ -148,7 +148,8 @@ absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
                              Dealer& dealer, const ByteSink& sink, Crew& crew) {
   std::optional<ByteRange> pieces[Window::kPanes];
   const auto fetch = [&](int pane) {
-    if (!(pieces[pane] = dealer.Next(Window::kPaneBytes))) return;
+    pieces[pane] = dealer.Next(Window::kPaneBytes);
+    if (!pieces[pane]) return;
     window.StartDownload(pane,
                          {.source = origin.buffer,
                           .source_offset = origin.offset + pieces[pane]->begin,

@@ -90,8 +90,9 @@ class Connection {
         requires { request.request_id(); } || requires { request.buffer(); }) {
       RETURN_IF_ERROR(CatchUp(options));
     }
-    if constexpr (requires { request.request_id(); })
+    if constexpr (requires { request.request_id(); }) {
       request.set_request_id(options.request_id);
+    }
     grpc::CompletionQueue queue;
     Call call(*this, options);
     Response response;

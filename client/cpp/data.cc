@@ -88,7 +88,8 @@ absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
       unnamed.location = spec.location.value_or(old->location);
     }
     // The local channel's lease spares a call, and no forked child prolongs it.
-    if ((channel = connection.Local(steps).value_or(nullptr)) == nullptr) {
+    channel = connection.Local(steps).value_or(nullptr);
+    if (channel == nullptr) {
       ASSIGN_OR_RETURN(lease, client.OpenLease({}, steps));
     }
     unnamed.lease_id = lease ? lease->id() : channel->lease_id();

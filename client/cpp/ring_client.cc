@@ -191,7 +191,7 @@ void RingClient::Cancel(Ticket& ticket) {
 absl::StatusOr<CopyResult> RingClient::Finish(
     Ticket& ticket, const CallOptions& options,
     std::shared_ptr<void> keep_alive) {
-  const absl::Status waited = Await(ticket, options);
+  absl::Status waited = Await(ticket, options);
   if (ReasonOf(waited) == Reason::kForked) return waited;
   if (!waited.ok()) {
     Cancel(ticket);

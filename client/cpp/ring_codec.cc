@@ -18,7 +18,7 @@ wire::RingRequest EncodeRequest(wire::RingKind kind, const CopySpec& spec,
       .kind = kind,
       .route = static_cast<uint8_t>(spec.route),
       .location = static_cast<uint8_t>(
-          made ? made->location.value_or(Location{}) : Location{}),
+          made && made->location ? static_cast<int>(*made->location) : 0),
       .has_size = spec.size.has_value(),
       .size_is_limit = spec.size_is_limit,
       .makes_buffer = made != nullptr,

@@ -14,7 +14,7 @@ absl::Status DescribeLoan(const void* data, uint64_t size,
                           local::v1::Lend& loan) {
   ASSIGN_OR_RETURN(const cuda::Driver* driver, StartedDriver());
   const auto address = reinterpret_cast<CUdeviceptr>(data);
-  CUmemorytype type{};
+  CUmemorytype type = CU_MEMORYTYPE_HOST;
   if (driver->cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                     address) != CUDA_SUCCESS ||
       type != CU_MEMORYTYPE_DEVICE) {

@@ -17,8 +17,9 @@ class Spinner {
   // Pauses for an instant. False once spinning has gone on for the limit.
   bool Spin() {
     // A yield takes longer than a cache miss, so the first polls do without.
-    constexpr int kPollsPerYield = 256;
-    if (++polls_ % kPollsPerYield != 0 && polls_ < 4 * kPollsPerYield) {
+    constexpr uint64_t kPollsPerYield = 256;
+    ++polls_;
+    if (polls_ % kPollsPerYield != 0 && polls_ < 4 * kPollsPerYield) {
       __builtin_ia32_pause();
       return true;
     }

@@ -288,8 +288,8 @@ void Engine::PrepareAndRun(const OperationPtr& operation) {
     step.client = operation->caller_.lease != 0 ? operation->caller_.lease
                                                 : operation->id_;
     fabric_->Submit(std::move(step), progress,
-                    [this, operation](const absl::Status& landed) mutable {
-                      EndStep(std::move(operation), landed);
+                    [this, operation](const absl::Status& landed) {
+                      EndStep(operation, landed);
                     });
   }
 }

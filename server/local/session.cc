@@ -53,7 +53,7 @@ void SendMapping(const UniqueFd& socket, Response response,
 absl::StatusOr<std::unique_ptr<LocalSession>> LocalSession::Open(
     Engine& engine, UniqueFd socket) {
   auto session = absl::WrapUnique(new LocalSession(engine, std::move(socket)));
-  const absl::Status greeted = session->Greet();
+  absl::Status greeted = session->Greet();
   if (greeted.ok()) return session;
   local::v1::Hello refusal;
   wire::ToProto(greeted, refusal.mutable_error());

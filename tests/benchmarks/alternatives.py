@@ -102,11 +102,9 @@ def ucx(size: int, iterations: int, *test: str, ipc_get: str = "on") -> list[flo
             server.kill()
 
 
-def ucx_get(size: int) -> float:
-    """UCX leaves reads by CUDA IPC off without NVLink. A small read may be faster either way."""
-    iterations, settings = (20_000, ["on", "off"]) if size <= MIB else (50, ["on"])
-    test = "-t", "ucp_get", "-O", "1"
-    return min(ucx(size, iterations, *test, ipc_get=setting)[1] for setting in settings) / 1e6
+def ucx_get(size: int, ipc_get: str) -> float:
+    iterations = 20_000 if size <= MIB else 50
+    return ucx(size, iterations, "-t", "ucp_get", "-O", "1", ipc_get=ipc_get)[1] / 1e6
 
 
 def ucx_put_rate(size: int) -> float:
@@ -128,7 +126,9 @@ MEASUREMENTS: dict[str, Callable[[int], float]] = {
     "python-copy": python_copy,
     "torch-staged": torch_staged,
     "safetensors": load_safetensors,
-    "ucx-get": ucx_get,
+    # By default, UCX reads by CUDA IPC only over NVLink.
+    "ucx-get": lambda size: ucx_get(size, "auto"),
+    "ucx-ipc-get": lambda size: ucx_get(size, "on"),
     "ucx-put": ucx_put_rate,
     "flight-write": lambda size: arrow_flight(size, writes=True),
     "flight-read": lambda size: arrow_flight(size, writes=False),

@@ -88,6 +88,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         )
 
     in_process = {"driver, in process": partial(baseline, "direct")}
+    ucx = {"UCX get, CUDA IPC reads on": partial(script, "ucx-ipc-get")}
     staging = {
         "whole download, then whole upload": partial(baseline, "sequential"),
         "driver, pipelined in process": partial(baseline, "pipelined"),
@@ -118,7 +119,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "staged", GIB, {**staging, "PyTorch `.cpu().cuda()`": partial(script, "torch-staged")}
         ),
         "staged-16MiB": case("staged", 16 * MIB, staging),
-        "direct-1GiB": case("direct", GIB, {**in_process, "UCX get": partial(script, "ucx-get")}),
+        "direct-1GiB": case("direct", GIB, in_process | ucx),
         "grpc-4KiB": Case(
             "us",
             small,
@@ -126,7 +127,10 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             {"empty call to a default server": baseline("empty-call", 0, empty_server)},
         ),
         "ring-4KiB": case(
-            "ring", small, {"UCX get": partial(script, "ucx-get"), **in_process}, "us"
+            "ring",
+            small,
+            {"UCX get, default settings": partial(script, "ucx-get"), **ucx, **in_process},
+            "us",
         ),
         "python-4KiB": Case(
             "us", small, script("python-copy", small), {"the same from C++": bench("ring", small)}

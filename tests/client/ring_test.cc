@@ -142,7 +142,7 @@ TEST_F(RingTest, AGarbledBatchIsRefused) {
     raw.Push({.slot = slot,
               .kind = wire::RingKind::kBatch,
               .source = parts.id,
-              .source_offset = 4U * slot});
+              .source_offset = uint64_t{4} * slot});
   }
   ASSERT_TRUE(
       Eventually([&] { return raw.ring().outcomes[499].sequence != 0; }));

@@ -227,6 +227,8 @@ def test_a_bad_segment_file_is_explained(daemon):
     for text, cause in [
         (b"0 1 1\n1,024 8\n", "line 2: it has 2 values"),
         (b"from,to,size\n", "start a heading with #"),
+        (b"#REF!,1,1", '"#REF!" is not a size'),
+        (b"", "no rows"),
         (b"0 -1 1", '"-1"'),
         (b"1.024;1;1", "whole number"),
         ("0 1 1".encode("utf-16"), "UTF-16"),

@@ -53,8 +53,8 @@ TEST_F(Scheduling, ClientsShareTheLinkByBytesAndNotByCopies) {
 
 TEST_F(Scheduling, AStreamOfNewcomersDoesNotStarveABulkCopy) {
   const auto bulk = Upload(16 * kMiB, 32 * kMiB);
-  std::vector<Pending<CopyResult>> newcomers;
-  for (uint64_t i = 0; i < 8; ++i) newcomers.push_back(Upload(i * kMiB, kMiB));
+  std::vector<Pending<CopyResult>> newcomers(8);
+  for (uint64_t i = 0; i < 8; ++i) newcomers[i] = Upload(i * kMiB, kMiB);
   for (int served = 0; !bulk.done(); rig->Step()) {
     for (uint64_t i = 0; i < newcomers.size(); ++i) {
       if (!newcomers[i].done()) continue;

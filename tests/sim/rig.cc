@@ -165,3 +165,10 @@ BufferInfo Rig::Put(NewBuffer buffer, std::string_view bytes) {
 }
 
 }  // namespace peercopy::test
+
+// A status counts its references inside the prebuilt library, where
+// ThreadSanitizer cannot see them order its last reader before its freeing.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:libabsl_status.so\n";
+}

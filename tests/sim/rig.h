@@ -73,15 +73,15 @@ class Rig {
 
   // Submits `make(arguments..., done)`.
   template <typename Result, typename Make, typename... Arguments>
-  Pending<Result> Start(Make make, Arguments... arguments) {
+  Pending<Result> Start(Make make, Arguments&&... arguments) {
     Pending<Result> pending;
     Done<Result> done = [outcome =
                              pending.outcome](absl::StatusOr<Result> result) {
       outcome->result = std::move(result);
       outcome->ready = true;
     };
-    pending.operation =
-        engine_->Submit(caller, make(std::move(arguments)..., std::move(done)));
+    pending.operation = engine_->Submit(
+        caller, make(std::forward<Arguments>(arguments)..., std::move(done)));
     return pending;
   }
   template <typename Result>
@@ -90,8 +90,8 @@ class Rig {
     return pending.outcome->result;
   }
   template <typename Result, typename Make, typename... Arguments>
-  absl::StatusOr<Result> Run(Make make, Arguments... arguments) {
-    return Await(Start<Result>(make, std::move(arguments)...));
+  absl::StatusOr<Result> Run(Make make, Arguments&&... arguments) {
+    return Await(Start<Result>(make, std::forward<Arguments>(arguments)...));
   }
 
   Pending<uint64_t> StartWrite(BufferRef buffer, uint64_t offset,

@@ -145,10 +145,11 @@ class SimStream final : public Stream {
   absl::Status Gather(absl::Span<const Segment> segments,
                       uint64_t bytes) override {
     MutexLock lock(state_.mutex);
-    if (segments.size() == 1)
+    if (segments.size() == 1) {
       return EnqueueCopy(segments[0], [](Stream& stream, Segment only) {
         return stream.Gather({only}, only.size);
       });
+    }
     for (const Segment& segment : segments) {
       ASSIGN_OR_RETURN(Work work, Describe(segment));
       RETURN_IF_ERROR(Enqueue(std::move(work)));

@@ -19,7 +19,13 @@ constexpr const char* kCapsuleName =
                                              : "dltensor_versioned";
 
 template <typename Managed>
-nb::object MakeCapsule(const View& view, Managed managed) {
+nb::object MakeCapsule(const View& view) {
+  Managed managed;
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+    managed.flags =
+        view.mapping().writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
   const auto [device_type, device] = DlpackDevice(view);
   auto* exported = new Exported(view);
   managed.dl_tensor = {
@@ -74,15 +80,9 @@ nb::object ToDlpack(const View& view, std::optional<IntPair> max_version,
   if (copy.value_or(false) || (device && *device != DlpackDevice(view))) {
     throw nb::buffer_error("a mapping is shared where it is, and never copied");
   }
-  if (!max_version || max_version->first < 1) {
-    return MakeCapsule(view, DLManagedTensor{});
-  }
-  return MakeCapsule(
-      view,
-      DLManagedTensorVersioned{
-          .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-          .flags =
-              view.mapping().writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY});
+  return max_version && max_version->first >= 1
+             ? MakeCapsule<DLManagedTensorVersioned>(view)
+             : MakeCapsule<DLManagedTensor>(view);
 }
 
 int GetBuffer(PyObject* owner, absl::FunctionRef<const View&()> find_view,

@@ -167,10 +167,11 @@ ScopedBuffer Lend(const Client& client, Memory memory, Timeout timeout) {
   const CallOptions options = Options(timeout);
   const absl::Span<char> bytes = memory.bytes;
   // An empty tensor has no address.
-  if (bytes.empty())
+  if (bytes.empty()) {
     return Run([&] {
       return client.AllocateScoped(0, "", Location::kDevice, options);
     });
+  }
   std::shared_ptr<void> owner = KeepAlive(std::move(memory));
   return Run([&] {
     return client.Lend(bytes.data(), bytes.size(), std::move(owner), options);
