@@ -119,7 +119,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "staged", GIB, {**staging, "PyTorch `.cpu().cuda()`": partial(script, "torch-staged")}
         ),
         "staged-16MiB": case("staged", 16 * MIB, staging),
-        "direct-1GiB": case("direct", GIB, in_process | ucx),
+        "direct-1GiB": case("direct", GIB, {**in_process, **ucx}),
         "grpc-4KiB": Case(
             "us",
             small,

@@ -1,7 +1,7 @@
 [cc_test(
     name = source.removesuffix(".cc"),
     srcs = [source],
-    data = ["//tests/sim:libcuda.so.1"],
+    data = ["//tests/sim:libfake_cuda.so"],
     # Sanitizers would need several times the memory.
     tags = ["exclusive"] if source == "large_test.cc" else ["engine"],
     visibility = ["//tests:__pkg__"],

@@ -23,10 +23,15 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "libcuda.so.1",
+# Whatever loads the first takes it for the real driver from then on, so tests that have GPU cases
+# too load the second.
+[cc_binary(
+    name = name,
     srcs = ["fake_driver.cc"],
-    linkopts = ["-Wl,-soname,libcuda.so.1"],
+    linkopts = ["-Wl,-soname," + name],
     linkshared = True,
     deps = ["@conda//:cuda"],
-)
+) for name in [
+    "libcuda.so.1",
+    "libfake_cuda.so",
+]]

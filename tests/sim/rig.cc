@@ -48,7 +48,7 @@ absl::StatusOr<Platform> OpenBackend(const RigOptions& options) {
   ASSIGN_OR_RETURN(const cuda::Driver driver,
                    cuda::Driver::Load(options.backend == Backend::kCuda
                                           ? cuda::kDriverLibrary
-                                          : "tests/sim/libcuda.so.1"));
+                                          : "tests/sim/libfake_cuda.so"));
   return cuda::OpenPlatform(driver, {});
 }
 
@@ -170,5 +170,5 @@ BufferInfo Rig::Put(NewBuffer buffer, std::string_view bytes) {
 // ThreadSanitizer cannot see them order its last reader before its freeing.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" const char* __tsan_default_suppressions() {
-  return "race:libabsl_status.so\n";
+  return "race:libabsl_status.so\nrace:absl::*::Status::Unref\n";
 }
