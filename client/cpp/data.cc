@@ -37,10 +37,7 @@ absl::StatusOr<Moved> WriteInPlace(const Client& client, Connection& connection,
   };
   absl::StatusOr<Moved> moved =
       Upload(client, connection, source, {buffer, offset, check}, options);
-  if (moved.ok() ||
-      (source.size && ReasonOf(moved.status()) == Reason::kBufferMapped)) {
-    return moved;
-  }
+  if (moved.ok()) return moved;
   return Reword(moved.status(),
                 absl::StrCat(moved.status().message(),
                              "; the range may be partly written"));
