@@ -22,7 +22,9 @@ dependencies:
   - cli11=2.7
   - indicators=2.3
   - nlohmann_json=3.12
+  - tomlplusplus=3.3
   - xxhash=0.8.3
+  - eigen=5.0
   - nanobind=2.12
   - dlpack=1
   # Tests.
@@ -33,6 +35,9 @@ dependencies:
   - protobuf=6.33.5
   - pytest=9.1
   - numpy=2
+  - safetensors=0.8
+  - openssl=3
+  - compiler-rt22=22.1
   - cmake=4
   - make=4
   # Linters.

@@ -1,15 +1,17 @@
 cc_library(
     name = "server",
-    srcs = glob(
-        ["**/*.cc"],
-        exclude = ["main.cc"],
-    ),
-    hdrs = glob(["**/*.h"]),
+    srcs = glob([
+        "*.cc",
+        "local/*.cc",
+        "rpc/*.cc",
+    ]),
+    hdrs = glob([
+        "*.h",
+        "local/*.h",
+        "rpc/*.h",
+    ]),
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//lib/base:flags",
-        "//lib/device/cuda",
-        "//lib/device/host",
         "//lib/ops",
         "//lib/wire",
         "//proto:health_descriptor",
@@ -19,8 +21,22 @@ cc_library(
 )
 
 cc_binary(
-    name = "peercopyd",
-    srcs = ["main.cc"],
+    name = "peercopy-worker",
+    srcs = glob(["worker/*"]),
     visibility = ["//visibility:public"],
-    deps = [":server"],
+    deps = [
+        ":server",
+        "//lib/base:flags",
+        "//lib/device/cuda",
+        "//lib/device/host",
+        "//server/keeper:protocol",
+        "@conda//:toml",
+    ],
+)
+
+cc_binary(
+    name = "peercopyd",
+    data = [":peercopy-worker"],
+    visibility = ["//visibility:public"],
+    deps = ["//server/keeper"],
 )

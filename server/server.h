@@ -2,38 +2,46 @@
 #define PEERCOPY_SERVER_SERVER_H_
 
 #include <memory>
+#include <string_view>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "lib/ops/engine.h"
-#include "server/settings.h"
-#include "server/socket_claim.h"
-
-namespace grpc {
-class Server;
-}
+#include "absl/types/span.h"
+#include "server/options.h"
 
 namespace peercopy {
 
-class LocalListener;
-class Service;
+class Door;
+class Engine;
+class Tenants;
 
-// Serves an engine through gRPC and the local channel, on Unix sockets that
-// only this user can open.
+// Serves the tenants' engines through gRPC and the local channel. One thread
+// calls it.
 class Server {
  public:
-  static absl::StatusOr<std::unique_ptr<Server>> Start(
-      Engine& engine, const SocketClaim& socket, const ServerOptions& options);
-  // Drains the engine and ends every call, open streams included.
+  // Clients wait at the sockets until one of the next two is called.
+  static absl::StatusOr<std::unique_ptr<Server>> Create(
+      std::vector<Entrance> entrances, const ServerOptions& options);
   ~Server();
 
- private:
-  Server(Engine& engine, const ServerOptions& options);
+  // The engines must outlive this.
+  void Open(absl::Span<Engine* const> engines);
+  void ReportFailure(std::string_view why);
 
-  Engine& engine_;
+  // These drain the engines and end every call. The second leaves to a
+  // successor all that has not begun.
+  void Stop();
+  void HandOver();
+
+ private:
+  explicit Server(const ServerOptions& options);
+  void Drain(const absl::Status& why);
+  void CloseDoors();
+
   const ServerOptions options_;
-  std::unique_ptr<Service> service_;
-  std::unique_ptr<LocalListener> local_;
-  std::unique_ptr<grpc::Server> grpc_;
+  const std::unique_ptr<Tenants> tenants_;
+  std::vector<std::unique_ptr<Door>> doors_;
 };
 
 }  // namespace peercopy

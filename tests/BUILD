@@ -7,6 +7,8 @@ filegroup(
         "//tests/engine:batch_test",
         "//tests/engine:conformance_test",
         "//tests/engine:large_test",
+        "//tests/engine:takeover_test",
+        "//tests/gpu:libfault.so",
     ],
     visibility = ["//visibility:public"],
 )

@@ -11,6 +11,7 @@ filegroup(
         "//examples",
         "//lib/base:installed_headers",
         "//proto:api",
+        "//server:peercopy-worker",
         "//server:peercopyd",
     ],
     visibility = ["//tests:__subpackages__"],

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "client/bench/cases.h"
 #include "lib/base/names.h"
@@ -93,9 +94,9 @@ absl::StatusOr<Case> Case::Parse(std::string_view name) {
 
 absl::StatusOr<Result> Case::Run(Setup setup) const {
   if (kind->name.starts_with("grpc")) {
-    ASSIGN_OR_RETURN(setup.client,
-                     Client::Connect({.endpoint = setup.client.endpoint(),
-                                      .shared_memory = false}));
+    ClientOptions options = setup.client.options();
+    options.shared_memory = false;
+    ASSIGN_OR_RETURN(setup.client, Client::Connect(options));
   }
   ASSIGN_OR_RETURN(const TopologyInfo topology, setup.client.GetTopology());
   if (setup.from.empty()) setup.from = topology.devices.front().kernel;

@@ -1,9 +1,11 @@
 // The cases in which a copy has company.
 
 #include <algorithm>
+#include <chrono>
 #include <future>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_format.h"
 #include "client/bench/cases.h"
 #include "client/bench/gpu_load.h"
@@ -23,7 +25,7 @@ double LaunchRate(const GpuLoad& load, absl::FunctionRef<void()> meanwhile) {
 }
 
 absl::StatusOr<Client> Another(const Trial& trial) {
-  return Client::Connect({trial.client().endpoint()});
+  return Client::Connect(trial.client().options());
 }
 
 }  // namespace

@@ -1,11 +1,15 @@
 #include "client/bench/measure.h"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "absl/random/random.h"
 #include "lib/base/clock.h"
+#include "lib/base/host_limits.h"
 #include "lib/base/status.h"
+#include "lib/base/units.h"
 #include "xxhash.h"
 
 namespace peercopy::bench {
@@ -32,7 +36,15 @@ absl::StatusOr<double> MedianSeconds(
 RandomBytes::RandomBytes(uint64_t size)
     : size_(size),
       words_(std::make_unique_for_overwrite<uint64_t[]>(size / 8 + 1)) {
-  std::generate_n(words_.get(), size / 8 + 1, absl::InsecureBitGen());
+  const uint64_t count = size / 8 + 1;
+  const uint64_t share = std::max(count / UsableCores() + 1, kMiB);
+  std::vector<std::jthread> threads;
+  for (uint64_t first = 0; first < count; first += share) {
+    threads.emplace_back([=, this] {
+      std::generate_n(&words_[first], std::min(share, count - first),
+                      absl::InsecureBitGen());
+    });
+  }
 }
 
 uint64_t RandomBytes::Hash() const { return XXH3_64bits(words_.get(), size_); }

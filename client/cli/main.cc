@@ -4,6 +4,7 @@
 #include <csignal>
 #include <iostream>
 #include <optional>
+#include <stop_token>
 #include <thread>
 
 #include "absl/log/globals.h"
@@ -20,6 +21,7 @@ constexpr int kExitFailed = 1;
 constexpr int kExitNotFound = 3;
 constexpr int kExitUnreachable = 4;
 constexpr int kExitTimedOut = 5;
+constexpr int kExitOutcomeUnknown = 6;
 // Plus the signal's number, as shells report it.
 constexpr int kExitSignalled = 128;
 
@@ -58,8 +60,8 @@ int ExitCode(const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) return kExitUsage;
   if (absl::IsNotFound(status)) return kExitNotFound;
   if (absl::IsDeadlineExceeded(status)) return kExitTimedOut;
-  const Reason reason = ReasonOf(status);
-  return reason == Reason::kUnreachable || reason == Reason::kShuttingDown
+  if (ReasonOf(status) == Reason::kOutcomeUnknown) return kExitOutcomeUnknown;
+  return absl::IsUnavailable(status) && ReasonOf(status) != Reason::kNone
              ? kExitUnreachable
              : kExitFailed;
 }
@@ -75,7 +77,11 @@ int Main(int argc, char** argv) {
   app.add_option("--endpoint", client_options.endpoint,
                  "The daemon. By default $PEERCOPY_ENDPOINT, or where it "
                  "listens by default")
-      ->type_name("unix:PATH");
+      ->type_name("unix:PATH|HOST:PORT");
+  AddTlsFiles(app, client_options.tls);
+  app.add_option("--tenant", client_options.tenant,
+                 "For the operator: act as this tenant")
+      ->type_name("NAME");
   app.add_flag("--json", json, "Print results as JSON");
   app.add_flag("!--no-shared-memory", client_options.shared_memory,
                "Move data through gRPC alone");
@@ -91,9 +97,8 @@ int Main(int argc, char** argv) {
   AddCounterCommands(app, commands);
   AddBenchCommand(app, commands);
   app.footer(
-      "Exit codes: 1 failed, 2 usage, 3 not found, 4 daemon unreachable, 5 "
-      "timed out, 130 "
-      "interrupted.");
+      "Exit codes: 1 failed, 2 usage, 3 not found, 4 daemon unreachable or not "
+      "serving, 5 timed out, 6 outcome unknown, 130 interrupted.");
   if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;
   }

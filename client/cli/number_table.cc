@@ -1,45 +1,22 @@
 #include "client/cli/number_table.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
+#include "lib/base/text_file.h"
 #include "lib/base/units.h"
 #include "peercopy/batch.h"
 
 namespace peercopy::cli {
 namespace {
-
-absl::StatusOr<std::string> ReadText(const std::string& path) {
-  constexpr uint64_t kMostBytes = 128 * kMiB;
-  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
-  std::string text;
-  for (char piece[64 * kKiB];
-       file.read(piece, sizeof piece) || file.gcount() > 0;) {
-    text.append(piece, file.gcount());
-    if (text.size() > kMostBytes) {
-      return Error(Reason::kInvalidRequest, "it is over %s, which is the limit",
-                   FormatSize(kMostBytes));
-    }
-  }
-  if (!file.eof()) return absl::ErrnoToStatus(errno, "cannot read it");
-  if (absl::StrContains(text, '\0')) {
-    return Error(Reason::kInvalidRequest,
-                 "it is UTF-16 or not text; save it as UTF-8");
-  }
-  // Line ends of any system, a byte order mark and a no-break space.
-  return absl::StrReplaceAll(
-      text,
-      {{"\r\n", "\n"}, {"\r", "\n"}, {"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}});
-}
 
 // A spreadsheet's "#N/A" or "#REF!" is a bad value, and must not hide its row.
 std::string_view WithoutComment(std::string_view line) {
@@ -94,7 +71,8 @@ absl::Status AddRow(const std::vector<std::string_view>& cells,
 
 absl::StatusOr<std::vector<std::vector<uint64_t>>> ReadNumberTable(
     const std::string& path, const std::vector<std::string>& names) {
-  const absl::StatusOr<std::string> text = ReadText(path);
+  const absl::StatusOr<std::string> text =
+      ReadTextFile(path == "-" ? "/dev/stdin" : path, 128 * kMiB);
   if (!text.ok()) return Annotate(text.status(), Quote(path));
   std::vector<std::vector<uint64_t>> columns(names.size());
   uint64_t number = 0;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "client/cpp/carriers.h"
 #include "client/cpp/crew.h"
 #include "client/cpp/windows.h"
+#include "lib/base/status.h"
 
 namespace peercopy {
 namespace {
@@ -14,12 +16,12 @@ namespace {
 constexpr uint64_t kBytesPerThread = 4 * kMiB;
 
 // Runs a transfer on as many threads as it is worth, each with a window or a
-// stub.
+// line.
 absl::StatusOr<Moved> Run(
     const Client& client, Connection& connection, uint64_t size, Crew& crew,
     const CallOptions& options,
     absl::FunctionRef<absl::Status(Window&)> through_window,
-    absl::FunctionRef<absl::Status(Stub&, int threads)> through_grpc) {
+    absl::FunctionRef<absl::Status(Line&, int threads)> through_grpc) {
   const auto take_window =
       [&](const CallOptions& call) -> absl::StatusOr<WindowPtr> {
     if (WindowPtr idle = connection.windows().Take()) return idle;
@@ -37,7 +39,7 @@ absl::StatusOr<Moved> Run(
   if (!first.ok()) {
     RETURN_IF_ERROR(crew.Run(threads, /*brief=*/false, [&](int index) {
       return through_grpc(
-          threads == 1 ? connection.stub() : connection.bulk_stub(index),
+          threads == 1 ? connection.line() : connection.bulk_line(index),
           threads);
     }));
     return Moved{crew.moved(), Transport::kGrpc,
@@ -56,24 +58,42 @@ absl::StatusOr<Moved> Run(
   return Moved{crew.moved()};
 }
 
+absl::StatusOr<Moved> UploadOnce(const Client& client, Connection& connection,
+                                 const ByteSource& source,
+                                 const UploadTarget& target,
+                                 const CallOptions& options) {
+  Crew crew(options, source.size.value_or(0));
+  Cutter cutter(source, target, crew);
+  // One thread reads a pipe while another sends.
+  return Run(
+      client, connection, source.size.value_or(2 * kBytesPerThread), crew,
+      options,
+      [&](Window& window) {
+        return UploadThrough(connection, window, cutter, crew);
+      },
+      [&](Line& line, int /*threads*/) {
+        return UploadOver(line, cutter, crew);
+      });
+}
+
 }  // namespace
 
 absl::StatusOr<Moved> Upload(const Client& client, Connection& connection,
                              const ByteSource& source,
                              const UploadTarget& target,
                              const CallOptions& options) {
-  Crew crew(options, source.size.value_or(0));
-  Cutter cutter(source, target, crew);
-  // One thread reads a pipe while another sends.
-  ASSIGN_OR_RETURN(
-      Moved moved,
-      Run(
-          client, connection, source.size.value_or(2 * kBytesPerThread), crew,
-          options,
-          [&](Window& window) { return UploadThrough(window, cutter, crew); },
-          [&](Stub& stub, int /*threads*/) {
-            return UploadOver(connection, stub, cutter, crew);
-          }));
+  const auto attempt = [&]() -> absl::StatusOr<Moved> {
+    absl::StatusOr<Moved> moved =
+        UploadOnce(client, connection, source, target, options);
+    if (source.size && target.is_draft) return Repeatable(std::move(moved));
+    // One piece that was not run says nothing of the others.
+    const bool one_piece = source.size && *source.size <= kOnePiece;
+    if (one_piece || ReasonOf(moved.status()) != Reason::kRecovering) {
+      return moved;
+    }
+    return MakeError(Reason::kOutcomeUnknown, moved.status().message());
+  };
+  ASSIGN_OR_RETURN(Moved moved, connection.Persist(options, attempt));
   RETURN_IF_ERROR(source.finish());
   return moved;
 }
@@ -87,9 +107,9 @@ absl::StatusOr<Moved> Download(const Client& client, Connection& connection,
   return Run(
       client, connection, origin.size, crew, options,
       [&](Window& window) {
-        return DownloadThrough(window, origin, dealer, sink, crew);
+        return DownloadThrough(connection, window, origin, dealer, sink, crew);
       },
-      [&](Stub& stub, int threads) {
+      [&](Line& line, int threads) {
         // A stripe that must wait its turn should fit in its stream's window.
         // Others are long, to spare calls, but short enough to end together.
         const uint64_t stripe =
@@ -97,7 +117,7 @@ absl::StatusOr<Moved> Download(const Client& client, Connection& connection,
                           : std::clamp(RoundUp(origin.size / threads / 4,
                                                wire::kPieceBytes),
                                        kBytesPerThread, 64 * kMiB);
-        return DownloadOver(connection, stub, origin, dealer, stripe, sink,
+        return DownloadOver(connection, line, origin, dealer, stripe, sink,
                             crew);
       });
 }

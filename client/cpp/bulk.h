@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/byte_io.h"
 #include "client/cpp/connection.h"
@@ -25,6 +26,9 @@ struct UploadTarget {
   // end, before it is sent.
   std::function<absl::Status(uint64_t end, const CallOptions& options)>
       make_room;
+  // Whether nobody else can see the buffer, so that a piece may be written
+  // twice.
+  bool is_draft = false;
 };
 
 struct DownloadOrigin {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "lib/base/status.h"
 #include "lib/wire/convert.h"
 
 namespace peercopy {
@@ -38,11 +39,18 @@ absl::StatusOr<bool> NextMessage(Cutter& cutter,
   return true;
 }
 
-absl::Status ReceiveStripe(Connection& connection, Stub& stub,
-                           const v1::ReadStreamRequest& request,
-                           ByteRange stripe, const ByteSink& sink, Crew& crew) {
-  Call call(connection, crew.options());
-  const auto stream = stub.ReadStream(call.context(), request);
+// What has been delivered is taken off the front of `stripe`.
+absl::Status ReceiveStripe(Line& line, const DownloadOrigin& origin,
+                           ByteRange& stripe, const ByteSink& sink,
+                           Crew& crew) {
+  v1::ReadStreamRequest request;
+  wire::ToProto(origin.buffer, request.mutable_buffer());
+  request.set_lease_id(origin.lease);
+  wire::SetRange({origin.offset + stripe.begin, stripe.size()}, request);
+  RETURN_IF_ERROR(line.AwaitOpen(crew.options()));
+  Call call(line, crew.options());
+  const auto stream = line.stub().ReadStream(call.context(), request);
+  const uint64_t start = stripe.begin;
   const auto deliver = [&](const absl::Cord& data) -> absl::Status {
     if (data.size() > stripe.size()) {
       return absl::DataLossError("the daemon sent too many bytes");
@@ -55,8 +63,15 @@ absl::Status ReceiveStripe(Connection& connection, Stub& stub,
   for (v1::ReadStreamResponse message; output.ok() && stream->Read(&message);) {
     output = deliver(message.data());
   }
-  if (!output.ok()) call.context()->TryCancel();
-  output.Update(call.Outcome(stream->Finish()));
+  if (!output.ok()) call.Cancel();
+  // Without a lease, the rest could be of other bytes than the start.
+  output.Update(call.Outcome(stream->Finish(), /*repeatable=*/true));
+  if (ReasonOf(output) == Reason::kRecovering && origin.lease == 0 &&
+      stripe.begin != start) {
+    return stripe.empty()
+               ? absl::OkStatus()
+               : MakeError(Reason::kChangedDuringRead, output.message());
+  }
   if (output.ok() && !stripe.empty()) {
     return absl::DataLossError("the daemon sent too few bytes");
   }
@@ -101,25 +116,28 @@ absl::StatusOr<std::optional<Range>> Cutter::Next(
   return Range{target_.offset + piece->begin, piece->size()};
 }
 
-absl::Status UploadThrough(Window& window, Cutter& cutter, Crew& crew) {
+absl::Status UploadThrough(Connection& connection, Window& window,
+                           Cutter& cutter, Crew& crew) {
   for (int pane = 0;; pane = (pane + 1) % Window::kPanes) {
-    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+    RETURN_IF_ERROR(window.Finish(pane, connection, crew.options()));
     ASSIGN_OR_RETURN(const std::optional<Range> piece,
                      cutter.Next(window.pane(pane)));
     if (!piece) break;
-    window.StartUpload(pane, {.size = piece->size,
-                              .destination = cutter.buffer(),
-                              .destination_offset = piece->offset});
+    window.StartUpload(pane,
+                       {.size = piece->size,
+                        .destination = cutter.target().buffer,
+                        .destination_offset = piece->offset},
+                       cutter.target().is_draft);
     crew.Moved(*piece->size);
   }
   for (int pane = 0; pane < Window::kPanes; ++pane) {
-    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+    RETURN_IF_ERROR(window.Finish(pane, connection, crew.options()));
   }
   return absl::OkStatus();
 }
 
-absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
-                        Crew& crew) {
+absl::Status UploadOver(Line& line, Cutter& cutter, Crew& crew) {
+  RETURN_IF_ERROR(line.AwaitOpen(crew.options()));
   // After a failure, gRPC may hold a message for a moment longer than its call.
   const auto returned = std::make_shared<std::promise<void>>();
   const absl::Cleanup await_return = [future = returned->get_future()] {
@@ -130,22 +148,23 @@ absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
   v1::WriteStreamRequest message;
   absl::StatusOr<bool> more = NextMessage(cutter, borrower, message);
   if (!more.value_or(false)) return more.status();
-  wire::ToProto(cutter.buffer(), message.mutable_buffer());
-
-  Call call(connection, crew.options());
+  wire::ToProto(cutter.target().buffer, message.mutable_buffer());
+  Call call(line, crew.options());
   v1::WriteStreamResponse response;
-  const auto stream = stub.WriteStream(call.context(), &response);
+  const auto stream = line.stub().WriteStream(call.context(), &response);
   for (; more.value_or(false) && stream->Write(message);
        more = NextMessage(cutter, borrower, message)) {
     crew.Moved(message.data().size());
   }
   stream->WritesDone();
-  const absl::Status sent = call.Outcome(stream->Finish());
+  const absl::Status sent =
+      call.Outcome(stream->Finish(), /*repeatable=*/false);
   return more.ok() ? sent : more.status();
 }
 
-absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
-                             Dealer& dealer, const ByteSink& sink, Crew& crew) {
+absl::Status DownloadThrough(Connection& connection, Window& window,
+                             const DownloadOrigin& origin, Dealer& dealer,
+                             const ByteSink& sink, Crew& crew) {
   std::optional<ByteRange> pieces[Window::kPanes];
   const auto fetch = [&](int pane) {
     pieces[pane] = dealer.Next(Window::kPaneBytes);
@@ -159,7 +178,7 @@ absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
   for (int pane = 0; pane < Window::kPanes; ++pane) fetch(pane);
   for (int pane = 0; pieces[pane]; pane = (pane + 1) % Window::kPanes) {
     RETURN_IF_ERROR(CheckCall(crew.options()));
-    RETURN_IF_ERROR(window.Finish(pane, crew.options()));
+    RETURN_IF_ERROR(window.Finish(pane, connection, crew.options()));
     RETURN_IF_ERROR(
         Deliver(sink, pieces[pane]->begin,
                 std::array{std::string_view(window.pane(pane).data(),
@@ -170,16 +189,13 @@ absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
   return absl::OkStatus();
 }
 
-absl::Status DownloadOver(Connection& connection, Stub& stub,
+absl::Status DownloadOver(Connection& connection, Line& line,
                           const DownloadOrigin& origin, Dealer& dealer,
                           uint64_t stripe, const ByteSink& sink, Crew& crew) {
-  v1::ReadStreamRequest request;
-  wire::ToProto(origin.buffer, request.mutable_buffer());
-  request.set_lease_id(origin.lease);
-  while (const std::optional<ByteRange> piece = dealer.Next(stripe)) {
-    wire::SetRange({origin.offset + piece->begin, piece->size()}, request);
-    RETURN_IF_ERROR(
-        ReceiveStripe(connection, stub, request, *piece, sink, crew));
+  while (std::optional<ByteRange> piece = dealer.Next(stripe)) {
+    RETURN_IF_ERROR(connection.Persist(crew.options(), [&] {
+      return ReceiveStripe(line, origin, *piece, sink, crew);
+    }));
   }
   return absl::OkStatus();
 }

@@ -3,10 +3,17 @@
 #ifndef PEERCOPY_CLIENT_CPP_CARRIERS_H_
 #define PEERCOPY_CLIENT_CPP_CARRIERS_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
+#include "absl/types/span.h"
 #include "client/cpp/bulk.h"
 #include "client/cpp/crew.h"
 #include "client/cpp/windows.h"
@@ -39,7 +46,7 @@ class Cutter {
         crew_(crew),
         dealer_(source.size.value_or(0)) {}
 
-  const BufferRef& buffer() const { return target_.buffer; }
+  const UploadTarget& target() const { return target_; }
   // Fills the start of `into`, and gives where in the buffer that belongs.
   absl::StatusOr<std::optional<Range>> Next(absl::Span<char> into)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -60,13 +67,14 @@ class Cutter {
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-absl::Status UploadThrough(Window& window, Cutter& cutter, Crew& crew);
-absl::Status UploadOver(Connection& connection, Stub& stub, Cutter& cutter,
-                        Crew& crew);
+absl::Status UploadThrough(Connection& connection, Window& window,
+                           Cutter& cutter, Crew& crew);
+absl::Status UploadOver(Line& line, Cutter& cutter, Crew& crew);
 
-absl::Status DownloadThrough(Window& window, const DownloadOrigin& origin,
-                             Dealer& dealer, const ByteSink& sink, Crew& crew);
-absl::Status DownloadOver(Connection& connection, Stub& stub,
+absl::Status DownloadThrough(Connection& connection, Window& window,
+                             const DownloadOrigin& origin, Dealer& dealer,
+                             const ByteSink& sink, Crew& crew);
+absl::Status DownloadOver(Connection& connection, Line& line,
                           const DownloadOrigin& origin, Dealer& dealer,
                           uint64_t stripe, const ByteSink& sink, Crew& crew);
 

@@ -7,6 +7,7 @@
 #include "client/cpp/placement.h"
 #include "client/cpp/stream_marks.h"
 #include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "lib/wire/convert.h"
 
 namespace peercopy {
@@ -37,7 +38,7 @@ absl::StatusOr<Client> Client::Connect(const ClientOptions& options) {
   return Client(std::move(connection));
 }
 
-std::string Client::endpoint() const { return "unix:" + connection_->path(); }
+const ClientOptions& Client::options() const { return connection_->options(); }
 
 absl::StatusOr<ServerInfo> Client::GetServerInfo(
     const CallOptions& options) const {
@@ -51,6 +52,17 @@ absl::StatusOr<TopologyInfo> Client::GetTopology(
   ASSIGN_OR_RETURN(const auto response,
                    connection_->Unary(&Stub::AsyncGetTopology, {}, options));
   return FromProto(response);
+}
+
+absl::StatusOr<std::vector<TenantInfo>> Client::ListTenants(
+    const CallOptions& options) const {
+  ASSIGN_OR_RETURN(const auto response,
+                   connection_->Unary(&Stub::AsyncListTenants, {}, options));
+  std::vector<TenantInfo> tenants;
+  for (const v1::Tenant& tenant : response.tenants()) {
+    tenants.push_back(FromProto(tenant));
+  }
+  return tenants;
 }
 
 absl::StatusOr<KernelInfo> Client::CreateKernel(
@@ -98,6 +110,17 @@ absl::StatusOr<BufferInfo> Client::Allocate(const NewBuffer& buffer,
   if (resolved.kernel.empty()) {
     ASSIGN_OR_RETURN(resolved.kernel, DefaultKernel(*connection_, options));
   }
+  // The local channel is quicker, and leaves nothing behind if the reply is
+  // lost.
+  if (const auto channel = connection_->OpenedChannel();
+      channel != nullptr && channel->lease_id() == buffer.lease_id) {
+    local::v1::Request request;
+    ToProto(resolved, request.mutable_allocate()->mutable_buffer());
+    request.mutable_allocate()->set_size(size);
+    ASSIGN_OR_RETURN(const LocalChannel::Reply reply,
+                     connection_->Ask(*channel, request, options));
+    return FromProto(reply.response.buffer());
+  }
   v1::AllocateBufferRequest request;
   ToProto(resolved, request.mutable_buffer());
   request.set_size(size);
@@ -112,8 +135,8 @@ absl::StatusOr<BufferInfo> Client::GetBuffer(const BufferRef& buffer,
   RETURN_IF_ERROR(CheckCall(options));
   if (const auto channel = connection_->OpenedChannel();
       channel != nullptr && !channel->ring().closed()) {
-    const absl::StatusOr<CopyResult> result = channel->ring().Finish(
-        *channel->ring().Submit(wire::RingKind::kDescribe, {buffer}), options);
+    const absl::StatusOr<CopyResult> result = connection_->RunInRing(
+        *channel, wire::RingKind::kDescribe, {buffer}, options);
     RETURN_IF_ERROR(result.status());
     return result->new_buffer.value();
   }

@@ -1,16 +1,18 @@
 #include "client/cpp/connection.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "client/cpp/batch_store.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/local_channel.h"
 #include "client/cpp/windows.h"
-#include "grpcpp/create_channel.h"
 #include "lib/base/endpoint.h"
 #include "lib/base/host_limits.h"
 #include "lib/base/names.h"
+#include "lib/wire/tls.h"
 #include "lib/wire/transport.h"
 
 namespace peercopy {
@@ -18,57 +20,12 @@ namespace {
 
 constexpr int kMaxThreads = 64;
 
-std::unique_ptr<Stub> NewStub(const std::string& path) {
-  grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : wire::kChannelArguments) {
-    arguments.SetInt(name, value);
-  }
-  // Lets the daemon send on while this end copies a message out.
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 * kMiB);
-  // Channels with equal arguments would otherwise share one socket.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // Retries would keep a copy of what each stream sends.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // A restarted daemon is found again at once.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 100);
-  return v1::PeerCopyService::NewStub(grpc::CreateCustomChannel(
-      GrpcAddress(path), grpc::InsecureChannelCredentials(), arguments));
-}
-
 }  // namespace
 
-Call::Call(const Connection& connection, const CallOptions& options)
-    : connection_(connection),
-      on_stop_(options.stop, [this] { context_.TryCancel(); }) {
-  if (options.deadline) context_.set_deadline(*options.deadline);
-}
-
-absl::Status Call::Outcome(const grpc::Status& status) const {
-  absl::Status outcome = wire::FromGrpc(status, context_);
-  if (outcome.ok() || ReasonOf(outcome) != Reason::kNone) return outcome;
-  if (absl::IsUnavailable(outcome)) {
-    return Error(Reason::kUnreachable, "lost the daemon at unix:%s: %s",
-                 connection_.path(), outcome.message());
-  }
-  if (absl::IsCancelled(outcome)) return absl::CancelledError("cancelled");
-  return outcome;
-}
-
-void Call::Await(grpc::CompletionQueue& queue, const CallOptions& options) {
-  void* tag = nullptr;
-  bool ok = false;
-  if (options.interrupted) {
-    const absl::Status waited =
-        WaitInSlices({.interrupted = options.interrupted}, [&](Duration slice) {
-          return queue.AsyncNext(&tag, &ok,
-                                 std::chrono::system_clock::now() + slice) ==
-                 grpc::CompletionQueue::GOT_EVENT;
-        });
-    if (waited.ok()) return;
-    context_.TryCancel();
-  }
-  queue.Next(&tag, &ok);
+absl::Status Repeatable(const absl::Status& status) {
+  return ReasonOf(status) == Reason::kOutcomeUnknown
+             ? MakeError(Reason::kRecovering, status.message())
+             : status;
 }
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
@@ -80,23 +37,20 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(
                  "%d threads were asked for and the limit is %d",
                  options.threads, kMaxThreads);
   }
-  ASSIGN_OR_RETURN(std::string path, SocketPath(options.endpoint));
+  ASSIGN_OR_RETURN(ClientOptions resolved, ResolveOptions(options));
   // gRPC connects only at the first call, and buries the cause of a failure.
-  if (const absl::Status probe = ConnectToSocket(path).status(); !probe.ok()) {
-    return Error(Reason::kUnreachable, "cannot reach peercopyd at %s",
-                 probe.message());
-  }
-  return LeakedInChild(new Connection(std::move(path), options));
+  RETURN_IF_ERROR(ProbeDaemon(resolved.endpoint));
+  return LeakedInChild(new Connection(std::move(resolved)));
 }
 
-Connection::Connection(std::string path, const ClientOptions& options)
-    : path_(std::move(path)),
-      options_(options),
+Connection::Connection(ClientOptions options)
+    : options_(std::move(options)),
       cores_(UsableCores()),
-      stub_(NewStub(path_)),
+      credentials_(wire::ChannelCredentials(options_.tls)),
+      line_(options_, credentials_),
       windows_(std::make_unique<WindowPool>()),
       batches_(std::make_unique<BatchStore>()),
-      bulk_stubs_(kMaxThreads) {}
+      bulk_lines_(kMaxThreads) {}
 
 Connection::~Connection() = default;
 
@@ -115,12 +69,17 @@ absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::Local(
     return absl::FailedPreconditionError(
         "the client switched shared memory off");
   }
+  if (IsOnNetwork(options_.endpoint)) {
+    return absl::FailedPreconditionError(
+        "the daemon is reached over the network");
+  }
   {
     MutexLock lock(mutex_);
     if (local_ != nullptr && !local_->ring().closed()) return local_;
   }
-  ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> opened,
-                   LocalChannel::Open(path_, options));
+  ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> opened, Persist(options, [&] {
+                     return LocalChannel::Open(options_, options);
+                   }));
   MutexLock lock(mutex_);
   // Another thread may have opened one meanwhile.
   if (local_ == nullptr || local_->ring().closed()) local_.swap(opened);
@@ -130,10 +89,14 @@ absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::Local(
 absl::StatusOr<std::shared_ptr<LocalChannel>> Connection::RequireLocal(
     const CallOptions& options) {
   absl::StatusOr<std::shared_ptr<LocalChannel>> channel = Local(options);
-  if (channel.ok() || absl::IsCancelled(channel.status())) return channel;
+  if (channel.ok() || absl::IsCancelled(channel.status()) ||
+      ReasonOf(channel.status()) != Reason::kNone) {
+    return channel;
+  }
   RETURN_IF_ERROR(CheckCall(options));
+  RETURN_IF_ERROR(ProbeDaemon(options_.endpoint));
   return Error(
-      ConnectToSocket(path_).ok() ? Reason::kCannotShare : Reason::kUnreachable,
+      Reason::kCannotShare,
       "sharing memory needs the daemon's local channel, which is in the "
       "socket's folder: %s",
       channel.status().message());
@@ -158,11 +121,50 @@ absl::Status Connection::CatchUp(const CallOptions& options) {
       *channel->ring().Submit(wire::RingKind::kBarrier, {}), options);
 }
 
-Stub& Connection::bulk_stub(int index) {
+absl::StatusOr<CopyResult> Connection::RunInRing(
+    const LocalChannel& channel, wire::RingKind kind, const CopySpec& spec,
+    const CallOptions& options, const std::shared_ptr<void>& keep_alive) {
+  RingClient& ring = channel.ring();
+  return Persist(options, [&] {
+    return ring.Finish(*ring.Submit(kind, spec), options, keep_alive);
+  });
+}
+
+absl::StatusOr<LocalChannel::Reply> Connection::Ask(
+    const LocalChannel& channel, const local::v1::Request& request,
+    const CallOptions& options, const std::shared_ptr<void>& keep_alive) {
+  // A loan depends on nothing earlier, and must not wait for the caller's
+  // streams.
+  if (!request.has_lend()) RETURN_IF_ERROR(CatchUp(options));
+  return Persist(options,
+                 [&] { return channel.Call(request, options, keep_alive); });
+}
+
+absl::Status Connection::AwaitService(absl::Status why,
+                                      const CallOptions& options) {
+  const Instant give_up = Clock().Now() + kPatience;
+  const absl::Status waited = WaitInSlices(options, [&](Duration /*slice*/) {
+    std::this_thread::sleep_for(kRetryPause);
+    const auto answer =
+        Once(&Stub::AsyncGetServerInfo, {}, options, /*repeatable=*/true);
+    if (absl::IsDeadlineExceeded(answer.status())) return false;
+    if (!answer.ok() || answer->info().failure().empty()) {
+      why = answer.status();
+    } else {
+      why = MakeError(Reason::kRecovering, answer->info().failure());
+    }
+    return ReasonOf(why) != Reason::kRecovering || Clock().Now() >= give_up;
+  });
+  return waited.ok() ? why
+                     : Reword(waited, absl::StrCat(waited.message(), ": ",
+                                                   why.message()));
+}
+
+Line& Connection::bulk_line(int index) {
   MutexLock lock(mutex_);
-  std::unique_ptr<Stub>& stub = bulk_stubs_[index];
-  if (stub == nullptr) stub = NewStub(path_);
-  return *stub;
+  std::unique_ptr<Line>& line = bulk_lines_[index];
+  if (line == nullptr) line = std::make_unique<Line>(options_, credentials_);
+  return *line;
 }
 
 absl::StatusOr<std::vector<std::string>> Connection::DeviceUuids(

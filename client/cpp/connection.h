@@ -1,43 +1,32 @@
 #ifndef PEERCOPY_CLIENT_CPP_CONNECTION_H_
 #define PEERCOPY_CLIENT_CPP_CONNECTION_H_
 
-#include <functional>
 #include <memory>
-#include <optional>
-#include <stop_token>
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/cpp/line.h"
+#include "client/cpp/local_channel.h"
 #include "client/cpp/waiting.h"
-#include "grpcpp/client_context.h"
-#include "lib/base/mutex.h"
 #include "lib/base/status.h"
-#include "peercopy/client.h"
-#include "peercopy/v1/peercopy.grpc.pb.h"
+#include "peercopy/errors.h"
 
 namespace peercopy {
 
-using Stub = v1::PeerCopyService::Stub;
 class BatchStore;
 class WindowPool;
 
-// One gRPC call, with the caller's deadline and stop token applied.
-class Call {
- public:
-  Call(const Connection& connection, const CallOptions& options);
+// For what may be done twice: turns kOutcomeUnknown into kRecovering.
+absl::Status Repeatable(const absl::Status& status);
 
-  grpc::ClientContext* context() { return &context_; }
-  absl::Status Outcome(const grpc::Status& status) const;
-  // Waits for the one event of `queue`, cancelling the call if it is
-  // interrupted.
-  void Await(grpc::CompletionQueue& queue, const CallOptions& options);
-
- private:
-  const Connection& connection_;
-  grpc::ClientContext context_;
-  std::stop_callback<std::function<void()>> on_stop_;
-};
+template <typename T>
+absl::StatusOr<T> Repeatable(absl::StatusOr<T> result) {
+  if (result.ok()) return result;
+  return Repeatable(result.status());
+}
 
 // The channels to one daemon, each opened when first needed. Thread safe.
 class Connection {
@@ -46,10 +35,10 @@ class Connection {
       const ClientOptions& options);
   ~Connection();
 
-  const std::string& path() const { return path_; }
-  Stub& stub() const { return *stub_; }
+  const ClientOptions& options() const { return options_; }
+  Line& line() { return line_; }
   // Each has a socket of its own, so that streams do not share one thread.
-  Stub& bulk_stub(int index) ABSL_LOCKS_EXCLUDED(mutex_);
+  Line& bulk_line(int index) ABSL_LOCKS_EXCLUDED(mutex_);
   // The most threads that are worth using for bulk data.
   int threads(bool through_windows) const;
   WindowPool& windows() const { return *windows_; }
@@ -63,10 +52,10 @@ class Connection {
   // For what gRPC cannot do.
   absl::StatusOr<std::shared_ptr<LocalChannel>> RequireLocal(
       const CallOptions& options);
+
   // Waits until the daemon has accepted all that was given to the ring, so that
   // a call which goes another way is ordered after it.
   absl::Status CatchUp(const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
-
   // Waits until all of that has ended.
   absl::Status AwaitRing(const CallOptions& options)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -74,6 +63,30 @@ class Connection {
   // Asked for once.
   absl::StatusOr<std::vector<std::string>> DeviceUuids(
       const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // Whenever `attempt` fails with kRecovering, waits for a worker that serves
+  // and calls it again.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt> Persist(const CallOptions& options,
+                                        Attempt attempt) {
+    while (true) {
+      auto result = attempt();
+      if (result.ok() || ReasonOf(StatusIn(result)) != Reason::kRecovering) {
+        return result;
+      }
+      RETURN_IF_ERROR(AwaitService(StatusIn(result), options));
+    }
+  }
+
+  // These three persist. They go by the ring, by the local socket and by gRPC.
+  absl::StatusOr<CopyResult> RunInRing(
+      const LocalChannel& channel, wire::RingKind kind, const CopySpec& spec,
+      const CallOptions& options,
+      const std::shared_ptr<void>& keep_alive = nullptr);
+  absl::StatusOr<LocalChannel::Reply> Ask(
+      const LocalChannel& channel, const local::v1::Request& request,
+      const CallOptions& options,
+      const std::shared_ptr<void>& keep_alive = nullptr);
 
   template <typename Request, typename Response>
   using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (
@@ -85,36 +98,54 @@ class Connection {
       Request request,  // NOLINT(performance-unnecessary-value-param)
       const CallOptions& options) {
     RETURN_IF_ERROR(CheckCall(options));
-    // These are the calls that change something or look at a buffer.
-    if constexpr (
-        requires { request.request_id(); } || requires { request.buffer(); }) {
+    constexpr bool kChanges = requires { request.request_id(); };
+    if constexpr (kChanges || requires { request.buffer(); }) {
       RETURN_IF_ERROR(CatchUp(options));
     }
-    if constexpr (requires { request.request_id(); }) {
-      request.set_request_id(options.request_id);
-    }
-    grpc::CompletionQueue queue;
-    Call call(*this, options);
-    Response response;
-    grpc::Status status;
-    const auto reader = (stub().*method)(call.context(), request, &queue);
-    reader->Finish(&response, &status, &call);
-    call.Await(queue, options);
-    RETURN_IF_ERROR(call.Outcome(status));
-    return response;
+    if constexpr (kChanges) request.set_request_id(options.request_id);
+    const bool repeatable = !kChanges || !options.request_id.empty();
+    return Persist(options,
+                   [&] { return Once(method, request, options, repeatable); });
   }
 
  private:
-  Connection(std::string path, const ClientOptions& options);
+  explicit Connection(ClientOptions options);
 
-  const std::string path_;
+  static const absl::Status& StatusIn(const absl::Status& status) {
+    return status;
+  }
+  template <typename T>
+  static const absl::Status& StatusIn(const absl::StatusOr<T>& result) {
+    return result.status();
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Once(Method<Request, Response> method,
+                                const Request& request,
+                                const CallOptions& options, bool repeatable) {
+    RETURN_IF_ERROR(line_.AwaitOpen(options));
+    grpc::CompletionQueue queue;
+    Call call(line_, options);
+    Response response;
+    grpc::Status status;
+    const auto reader = (line_.stub().*method)(call.context(), request, &queue);
+    reader->Finish(&response, &status, &call);
+    call.Await(queue, options);
+    RETURN_IF_ERROR(call.Outcome(status, repeatable));
+    return response;
+  }
+
+  absl::Status AwaitService(absl::Status why, const CallOptions& options);
+
   const ClientOptions options_;
   const int cores_;
-  const std::unique_ptr<Stub> stub_;
+  const std::shared_ptr<grpc::ChannelCredentials> credentials_;
+  Line line_;
   const std::unique_ptr<WindowPool> windows_;
   const std::unique_ptr<BatchStore> batches_;
+
   Mutex mutex_;
-  std::vector<std::unique_ptr<Stub>> bulk_stubs_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::unique_ptr<Line>> bulk_lines_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::string> device_uuids_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<LocalChannel> local_ ABSL_GUARDED_BY(mutex_);
 };

@@ -7,6 +7,7 @@
 #include "client/cpp/placement.h"
 #include "lib/base/batch_shape.h"
 #include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "lib/wire/convert.h"
 #include "peercopy/client.h"
 
@@ -151,9 +152,8 @@ absl::StatusOr<CopyResult> Client::Copy(const CopySpec& spec,
   if (channel == nullptr) {
     return RunOverGrpc(connection_, &Stub::AsyncCopy, *checked, options);
   }
-  return channel->ring().Finish(
-      *channel->ring().Submit(RingKind::kCopy, *checked), options,
-      options.keep_alive);
+  return connection_->RunInRing(*channel, RingKind::kCopy, *checked, options,
+                                options.keep_alive);
 }
 
 absl::StatusOr<PendingCopy> Client::StartBatch(
@@ -184,8 +184,8 @@ absl::StatusOr<CopyResult> Client::CopyBatch(const BatchSpec& spec,
   }
   ASSIGN_OR_RETURN(BatchStore::Entry entry,
                    connection_->batches().Store(*this, channel, spec, options));
-  return channel->ring().Finish(
-      *channel->ring().Submit(RingKind::kBatch, entry.pointer), options,
+  return connection_->RunInRing(
+      *channel, RingKind::kBatch, entry.pointer, options,
       Both(std::move(entry.window), options.keep_alive));
 }
 

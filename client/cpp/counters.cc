@@ -1,6 +1,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/local_channel.h"
 #include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "peercopy/client.h"
 
 namespace peercopy {
@@ -8,11 +9,12 @@ namespace {
 
 using wire::RingKind;
 
-absl::StatusOr<uint64_t> ValueFrom(RingClient& ring, RingKind kind,
+absl::StatusOr<uint64_t> ValueFrom(Connection& connection,
+                                   const LocalChannel& channel, RingKind kind,
                                    const CopySpec& spec,
                                    const CallOptions& options) {
   ASSIGN_OR_RETURN(const CopyResult result,
-                   ring.Finish(*ring.Submit(kind, spec), options));
+                   connection.RunInRing(channel, kind, spec, options));
   return result.counter_value;
 }
 
@@ -21,16 +23,23 @@ absl::StatusOr<uint64_t> Wait(Connection& connection, RingKind kind,
                               std::optional<uint64_t> at_least,
                               const CallOptions& options) {
   RETURN_IF_ERROR(CheckName(name));
+  // Fixed first, so that a wait which is made again under a new worker misses
+  // no rise.
+  if (!at_least) {
+    ASSIGN_OR_RETURN(const uint64_t now,
+                     Wait(connection, kind, name, 0, options));
+    at_least = now + 1;
+  }
   const bool counter = kind == RingKind::kWaitForCounter;
   if (const auto channel = connection.Local(options);
       channel.ok() && (*channel)->ring().takes_waits()) {
     CopySpec spec{.size = at_least};
     (counter ? spec.raise_counter : spec.source.name) = name;
-    return ValueFrom((*channel)->ring(), kind, spec, options);
+    return ValueFrom(connection, **channel, kind, spec, options);
   }
   v1::WaitRequest request;
   *(counter ? request.mutable_counter() : request.mutable_buffer_name()) = name;
-  if (at_least) request.set_at_least(*at_least);
+  request.set_at_least(*at_least);
   ASSIGN_OR_RETURN(
       const auto response,
       connection.Unary(&Stub::AsyncWait, request, ForSteps(options)));
@@ -45,7 +54,7 @@ absl::StatusOr<uint64_t> Client::RaiseCounter(
   RETURN_IF_ERROR(StreamMarks::Await(options));
   if (const auto channel = connection_->Local(options);
       channel.ok() && options.request_id.empty()) {
-    return ValueFrom((*channel)->ring(), RingKind::kRaiseCounter,
+    return ValueFrom(*connection_, **channel, RingKind::kRaiseCounter,
                      {.raise_counter = name}, options);
   }
   v1::RaiseCounterRequest request;

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 #include "client/cpp/bulk.h"
 #include "client/cpp/byte_io.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/local_channel.h"
 #include "client/cpp/output_file.h"
 #include "client/cpp/stream_marks.h"
+#include "client/cpp/windows.h"
 #include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "peercopy/client.h"
 
 namespace peercopy {
@@ -50,7 +54,9 @@ absl::StatusOr<Moved> FillDraft(const Client& client, Connection& connection,
   const auto resize = [&](uint64_t size,
                           const CallOptions& call) -> absl::Status {
     if (size == draft.size) return absl::OkStatus();
-    ASSIGN_OR_RETURN(draft, client.Resize(draft, size, call));
+    ASSIGN_OR_RETURN(draft, connection.Persist(call, [&] {
+      return Repeatable(client.Resize(draft, size, call));
+    }));
     return absl::OkStatus();
   };
   const auto grow = [&](uint64_t end, const CallOptions& call) {
@@ -59,10 +65,28 @@ absl::StatusOr<Moved> FillDraft(const Client& client, Connection& connection,
                ? absl::OkStatus()
                : resize(end + std::min(draft.size, 32 * kMiB), call);
   };
-  ASSIGN_OR_RETURN(Moved moved, Upload(client, connection, source,
-                                       {draft, 0, grow}, options));
+  ASSIGN_OR_RETURN(Moved moved,
+                   Upload(client, connection, source,
+                          {draft, 0, grow, /*is_draft=*/true}, options));
   RETURN_IF_ERROR(resize(moved.bytes, ForSteps(options)));
   return moved;
+}
+
+// The draft itself tells whether a publication that was cut off took effect.
+absl::StatusOr<BufferInfo> PublishDraft(const Client& client,
+                                        const BufferInfo& draft,
+                                        const std::string& name,
+                                        const CallOptions& options) {
+  while (true) {
+    absl::StatusOr<BufferInfo> published =
+        client.Publish(draft, name, {}, options);
+    if (ReasonOf(published.status()) != Reason::kOutcomeUnknown) {
+      return published;
+    }
+    absl::StatusOr<BufferInfo> now = client.GetBuffer(draft, options);
+    if (!now.ok()) return published;
+    if (now->lease_id == 0) return now;
+  }
 }
 
 absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
@@ -95,14 +119,18 @@ absl::StatusOr<Stored> Replace(const Client& client, Connection& connection,
                  "a new buffer needs either a name or a lease");
   }
 
-  absl::StatusOr<BufferInfo> draft =
-      client.Allocate(unnamed, source.size.value_or(0), steps);
+  absl::StatusOr<BufferInfo> draft = connection.Persist(steps, [&] {
+    absl::StatusOr<BufferInfo> made =
+        client.Allocate(unnamed, source.size.value_or(0), steps);
+    // A stray one ends with our own lease.
+    return lease ? Repeatable(std::move(made)) : made;
+  });
   const absl::StatusOr<Moved> moved =
       draft.ok() ? FillDraft(client, connection, *draft, source, options)
                  : draft.status();
   absl::StatusOr<BufferInfo> buffer =
       !moved.ok()          ? moved.status()
-      : spec.lease_id == 0 ? client.Publish(*draft, spec.name, {}, steps)
+      : spec.lease_id == 0 ? PublishDraft(client, *draft, spec.name, steps)
                            : draft;
   if (buffer.ok()) return Stored{*std::move(buffer), *moved};
   // A publication that we did not hear of may still have happened, and a

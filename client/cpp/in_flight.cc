@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "client/cpp/fork_guard.h"
+#include "lib/base/status.h"
 #include "lib/wire/convert.h"
+#include "peercopy/handles.h"
 
 namespace peercopy {
 namespace {
@@ -55,19 +57,25 @@ class GrpcCopy final : public CopyInFlight {
                              About<v1::WaitOperationRequest>(), options));
       return OutcomeOf(response.operation());
     }
-    RETURN_IF_ERROR(CheckNotForked());
-    Call call(*connection_, options);
-    const auto reports = connection_->stub().WatchOperation(
+    RETURN_IF_ERROR(connection_->line().AwaitOpen(options));
+    Call call(connection_->line(), options);
+    const auto reports = connection_->line().stub().WatchOperation(
         call.context(), About<v1::WatchOperationRequest>());
     v1::Operation latest;
     for (v1::WatchOperationResponse report; reports->Read(&report);) {
       latest = report.operation();
       options.progress(latest.bytes_done(), latest.bytes_total());
       if (options.interrupted && options.interrupted()) {
-        call.context()->TryCancel();
+        call.Cancel();
       }
     }
-    RETURN_IF_ERROR(call.Outcome(reports->Finish()));
+    const absl::Status watched =
+        call.Outcome(reports->Finish(), /*repeatable=*/true);
+    // The next worker says what is known of it.
+    if (ReasonOf(watched) == Reason::kRecovering) {
+      return Wait(ForSteps(options));
+    }
+    RETURN_IF_ERROR(watched);
     return OutcomeOf(latest);
   }
 

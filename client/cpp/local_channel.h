@@ -5,9 +5,11 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cpp/local_link.h"
 #include "client/cpp/ring_client.h"
 #include "lib/base/unique_fd.h"
 #include "peercopy/local/v1/local.pb.h"
@@ -19,39 +21,35 @@ namespace peercopy {
 // Thread safe.
 class LocalChannel {
  public:
-  struct Reply {
-    local::v1::Response response;
-    std::vector<UniqueFd> descriptors;
-  };
+  using Reply = LocalLink::Reply;
 
-  // `path` is the gRPC socket's.
   static absl::StatusOr<std::shared_ptr<LocalChannel>> Open(
-      const std::string& path, const CallOptions& options);
+      const ClientOptions& client, const CallOptions& options);
   // Lets the copies in flight finish first.
   ~LocalChannel();
 
-  uint64_t lease_id() const { return lease_id_; }
-  const std::string& path() const;
-  RingClient& ring() const;
+  uint64_t lease_id() const { return link_->lease_id(); }
+  const std::string& endpoint() const { return link_->client().endpoint; }
+  const std::string& tenant() const { return link_->client().tenant; }
+  RingClient& ring() const { return link_->ring(); }
 
-  // If the call ends before the reply comes, what the daemon grants is
-  // released, and `keep_alive` is kept until then.
-  absl::StatusOr<Reply> Call(local::v1::Request request,
+  // As in LocalLink, but an error in the response is the call's.
+  absl::StatusOr<Reply> Call(const local::v1::Request& request,
                              const CallOptions& options,
                              std::shared_ptr<void> keep_alive = nullptr) const;
 
-  // Ends a mapping or frees a buffer of this lease, after what was submitted.
+  // Ends a mapping or a lease, or frees a buffer, of this lease, after what was
+  // submitted.
   TicketPtr Release(uint64_t id,
-                    std::shared_ptr<void> keep_alive = nullptr) const;
+                    std::shared_ptr<void> keep_alive = nullptr) const {
+    return link_->Release(id, std::move(keep_alive));
+  }
 
  private:
-  class Shared;
-
-  LocalChannel(std::shared_ptr<Shared> shared, uint64_t lease_id);
+  explicit LocalChannel(std::shared_ptr<LocalLink> link);
 
   // The threads share it, because either may drop the last handle to this.
-  const std::shared_ptr<Shared> shared_;
-  const uint64_t lease_id_;
+  const std::shared_ptr<LocalLink> link_;
   std::thread receiver_;
   std::thread tender_;
 };

@@ -1,9 +1,11 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/types/span.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/local_channel.h"
@@ -11,6 +13,7 @@
 #include "client/cpp/waiting.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/shared_memory.h"
+#include "lib/base/status.h"
 #include "lib/cuda/address_range.h"
 #include "lib/wire/convert.h"
 #include "peercopy/client.h"
@@ -127,7 +130,8 @@ std::optional<BufferOffset> Client::FindMapped(const void* data,
   const BufferInfo& buffer = (--found)->second->buffer;
   const uint64_t offset = start - found->first;
   if (!Fits(offset, size, buffer.size) ||
-      found->second->channel->path() != connection_->path()) {
+      found->second->channel->endpoint() != endpoint() ||
+      found->second->channel->tenant() != options().tenant) {
     return std::nullopt;
   }
   return BufferOffset{buffer, offset};
@@ -138,12 +142,11 @@ absl::StatusOr<Mapping> Client::Map(const BufferRef& buffer, MapAccess access,
   RETURN_IF_ERROR(CheckRef(buffer));
   ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> channel,
                    connection_->RequireLocal(options));
-  RETURN_IF_ERROR(connection_->CatchUp(ForSteps(options)));
   local::v1::Request request;
   wire::ToProto(buffer, request.mutable_map()->mutable_buffer());
   request.mutable_map()->set_writable(access == MapAccess::kReadWrite);
   ASSIGN_OR_RETURN(const LocalChannel::Reply reply,
-                   channel->Call(request, options));
+                   connection_->Ask(*channel, request, options));
 
   Mapping mapping(new MappedMemory{std::move(channel), reply.response.id(),
                                    wire::FromProto(reply.response.buffer()),

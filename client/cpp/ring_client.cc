@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -22,12 +24,20 @@ using wire::RingKind;
 constexpr Duration kSpin = std::chrono::milliseconds(1);
 constexpr uint64_t kPrefetched = 4;
 
+bool Changes(RingKind kind) {
+  return kind == RingKind::kCopy || kind == RingKind::kBatch ||
+         kind == RingKind::kRaiseCounter;
+}
+
+absl::Status NothingChanged() {
+  return Error(Reason::kCancelled, "cancelled; nothing was changed");
+}
+
 }  // namespace
 
-RingClient::RingClient(SharedMemory memory, UniqueFd doorbell)
+RingClient::RingClient(SharedMemory memory)
     : memory_(std::move(memory)),
       ring_(*reinterpret_cast<wire::RingMemory*>(memory_.data())),
-      doorbell_(std::move(doorbell)),
       free_slots_(wire::kRingSlots) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
@@ -46,7 +56,7 @@ TicketPtr RingClient::Submit(RingKind kind, const CopySpec& spec,
   if (free_slots_.empty()) TakeOutcomes(dropped);
   if (closed_) {
     Complete(*ticket, why_closed_, dropped);
-  } else if (marks.empty() && !free_slots_.empty() &&
+  } else if (marks.empty() && doorbell_.valid() && !free_slots_.empty() &&
              (held_.empty() || ticket->waits_)) {
     Send(ticket, kind, spec);
     if (keeping_alive_ > 0 && std::exchange(tender_asleep_, false)) {
@@ -61,10 +71,84 @@ TicketPtr RingClient::Submit(RingKind kind, const CopySpec& spec,
 
 void RingClient::Send(TicketPtr ticket, RingKind kind, const CopySpec& spec) {
   const uint16_t slot = free_slots_.back();
-  Push(EncodeRequest(kind, spec, slot, ring_.texts[slot]));
+  const uint64_t position = pushed_;
+  const wire::RingRequest request =
+      EncodeRequest(kind, spec, slot, ring_.texts[slot]);
+  Push(request);
   free_slots_.pop_back();
   ticket->slot_ = slot;
-  slots_[slot] = std::move(ticket);
+  slots_[slot] = {std::move(ticket), request, position};
+}
+
+RingClient::Counts RingClient::Suspend() {
+  Dropped dropped;
+  MutexLock lock(mutex_);
+  TakeOutcomes(dropped);
+  doorbell_ = {};
+  wire::Announce(ring_);
+  return {pushed_, collected_};
+}
+
+void RingClient::Resume(UniqueFd doorbell) {
+  Dropped dropped;
+  MutexLock lock(mutex_);
+  doorbell_ = std::move(doorbell);
+  for (const uint16_t slot : SortOutTheLost(absl::OkStatus(), dropped)) {
+    slots_[slot].position = pushed_;
+    Push(slots_[slot].request);
+  }
+  needs_tending_.NotifyOne();
+}
+
+void RingClient::GiveUp(const absl::Status& why) {
+  Dropped dropped;
+  MutexLock lock(mutex_);
+  SortOutTheLost(why, dropped);
+}
+
+std::vector<uint16_t> RingClient::SortOutTheLost(const absl::Status& why,
+                                                 Dropped& dropped) {
+  std::map<uint64_t, uint16_t> in_order;
+  for (const Slot& slot : slots_) {
+    if (slot.ticket != nullptr) in_order[slot.position] = slot.request.slot;
+  }
+  const absl::Status not_run =
+      Error(Reason::kRecovering,
+            "the daemon's worker was replaced, and the operation was not run");
+  // A change that follows one in doubt may depend on it, as a counter's rise
+  // does.
+  bool doubt = false;
+  const auto fate = [&](RingKind kind, const Ticket& ticket, bool taken) {
+    if (kind == RingKind::kRelease) return absl::OkStatus();
+    if (taken && Changes(kind)) {
+      doubt = true;
+      return Error(Reason::kOutcomeUnknown,
+                   "the daemon's worker died during the operation, which may "
+                   "or may not have taken effect");
+    }
+    if (ticket.cancelled_) return NothingChanged();
+    if (!why.ok() || kind == RingKind::kBarrier) return why;
+    return taken || (doubt && Changes(kind)) ? not_run : absl::OkStatus();
+  };
+
+  std::vector<uint16_t> again;
+  for (const auto& [position, number] : in_order) {
+    Slot& slot = slots_[number];
+    const absl::Status ending =
+        fate(slot.request.kind, *slot.ticket, position < ring_.taken);
+    (ending.ok() ? again : free_slots_).push_back(number);
+    if (!ending.ok()) {
+      Complete(*std::exchange(slot.ticket, nullptr), ending, dropped);
+    }
+  }
+  for (auto held = held_.begin(); held != held_.end();) {
+    const absl::Status ending = fate(held->kind, *held->ticket, false);
+    if (!ending.ok()) Complete(*held->ticket, ending, dropped);
+    held = ending.ok() ? std::next(held) : held_.erase(held);
+  }
+  held_count_ = held_.size();
+  wire::Announce(ring_);
+  return again;
 }
 
 [[gnu::target("prfchw")]] void RingClient::Push(
@@ -81,7 +165,7 @@ void RingClient::Send(TicketPtr ticket, RingKind kind, const CopySpec& spec) {
 }
 
 void RingClient::SendHeld(Dropped& dropped) {
-  for (; !held_.empty() && !free_slots_.empty();
+  for (; doorbell_.valid() && !held_.empty() && !free_slots_.empty();
        held_.pop_front(), --held_count_) {
     Held& next = held_.front();
     if (const absl::Status status = next.marks.Poll(); !status.ok()) {
@@ -111,7 +195,7 @@ void RingClient::TakeOutcomes(Dropped& dropped) {
       __builtin_prefetch(&later);
       __builtin_prefetch(std::end(later.contents.text) - 1);
     }
-    const TicketPtr ticket = std::move(slots_[outcome.slot]);
+    const TicketPtr ticket = std::move(slots_[outcome.slot].ticket);
     free_slots_.push_back(outcome.slot);
     Complete(*ticket, DecodeOutcome(outcome, ring_.texts[outcome.slot]),
              dropped);
@@ -177,11 +261,11 @@ void RingClient::Cancel(Ticket& ticket) {
   MutexLock lock(mutex_);
   if (ticket.done() || std::exchange(ticket.cancelled_, true)) return;
   if (ticket.slot_ != Ticket::kNotSent) {
+    if (!doorbell_.valid()) return;
     return Push({.slot = static_cast<uint16_t>(ticket.slot_),
                  .kind = RingKind::kCancel});
   }
-  Complete(ticket, Error(Reason::kCancelled, "cancelled; nothing was changed"),
-           dropped);
+  Complete(ticket, NothingChanged(), dropped);
   held_.erase(std::ranges::find(
       held_, &ticket, [](const Held& held) { return held.ticket.get(); }));
   --held_count_;
@@ -190,7 +274,7 @@ void RingClient::Cancel(Ticket& ticket) {
 
 absl::StatusOr<CopyResult> RingClient::Finish(
     Ticket& ticket, const CallOptions& options,
-    std::shared_ptr<void> keep_alive) {
+    const std::shared_ptr<void>& keep_alive) {
   absl::Status waited = Await(ticket, options);
   if (ReasonOf(waited) == Reason::kForked) return waited;
   if (!waited.ok()) {
@@ -198,7 +282,7 @@ absl::StatusOr<CopyResult> RingClient::Finish(
     if (!Await(ticket, ForCleanUp()).ok()) {
       MutexLock lock(mutex_);
       if (keep_alive != nullptr && !ticket.done()) {
-        ticket.keep_alive_ = std::move(keep_alive);
+        ticket.keep_alive_ = keep_alive;
         ++keeping_alive_;
         needs_tending_.NotifyOne();
       }
@@ -223,6 +307,10 @@ void RingClient::Tend() {
     const bool spinning = held_count_ > 0 && spinner.Spin();
     Dropped dropped;
     MutexLock lock(mutex_);
+    if (!doorbell_.valid() && !closed_) {
+      needs_tending_.Wait(mutex_);
+      continue;
+    }
     const uint64_t pushed = pushed_;
     TakeOutcomes(dropped);
     SendHeld(dropped);
@@ -248,8 +336,8 @@ void RingClient::Close(const absl::Status& why) {
   TakeOutcomes(dropped);
   if (closed_.exchange(true)) return;
   why_closed_ = why;
-  for (TicketPtr& sent : slots_) {
-    if (const TicketPtr ticket = std::move(sent)) {
+  for (Slot& sent : slots_) {
+    if (const TicketPtr ticket = std::move(sent.ticket)) {
       Complete(*ticket, why, dropped);
     }
   }

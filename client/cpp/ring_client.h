@@ -8,7 +8,11 @@
 #include <memory>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/cpp/line.h"
 #include "client/cpp/stream_marks.h"
 #include "lib/base/mutex.h"
 #include "lib/base/shared_memory.h"
@@ -43,7 +47,23 @@ using TicketPtr = std::shared_ptr<Ticket>;
 // Whichever thread is waiting collects the outcomes of all. Thread safe.
 class RingClient {
  public:
-  RingClient(SharedMemory memory, UniqueFd doorbell);
+  // It is suspended at first.
+  explicit RingClient(SharedMemory memory);
+
+  int memory_fd() const { return memory_.fd(); }
+
+  // How many entries each queue has had.
+  struct Counts {
+    uint64_t requests = 0;
+    uint64_t outcomes = 0;
+  };
+  // Once the worker has gone: holds all new operations back.
+  Counts Suspend() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Once the next has answered: sends it what is known not to have run, and
+  // fails what may have.
+  void Resume(UniqueFd doorbell) ABSL_LOCKS_EXCLUDED(mutex_);
+  // If none answers: fails all but the releases.
+  void GiveUp(const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Never blocks. The operation is held, with all after it, until `marks` have
   // been passed and a slot is free. Waits overtake those that are held.
@@ -62,8 +82,8 @@ class RingClient {
   // Waits for the outcome, and cancels the operation if the call ends first.
   // `keep_alive` is kept for as long as the operation runs.
   absl::StatusOr<CopyResult> Finish(Ticket& ticket, const CallOptions& options,
-                                    std::shared_ptr<void> keep_alive = nullptr)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+                                    const std::shared_ptr<void>& keep_alive =
+                                        nullptr) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Collects the outcomes that have come, without waiting.
   void Collect() ABSL_LOCKS_EXCLUDED(mutex_);
@@ -88,12 +108,23 @@ class RingClient {
     CopySpec spec;
     StreamMarks marks;
   };
+  struct Slot {
+    TicketPtr ticket;
+    wire::RingRequest request;
+    // In the queue of requests.
+    uint64_t position;
+  };
   // What finished tickets kept alive. It is dropped after the lock is released.
   using Dropped = std::vector<std::shared_ptr<void>>;
 
   void Send(TicketPtr ticket, wire::RingKind kind, const CopySpec& spec)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Push(const wire::RingRequest& request)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Ends those that the next worker is not to get, which with `why` is nearly
+  // all. Gives the slots of the others, in order.
+  std::vector<uint16_t> SortOutTheLost(const absl::Status& why,
+                                       Dropped& dropped)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendHeld(Dropped& dropped) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HasOutcome() const;
@@ -106,7 +137,6 @@ class RingClient {
 
   const SharedMemory memory_;
   wire::RingMemory& ring_;
-  const UniqueFd doorbell_;
   // These change only under the lock.
   std::atomic<uint64_t> collected_ = 0;
   std::atomic<uint64_t> unfinished_ = 0;
@@ -117,10 +147,12 @@ class RingClient {
   Mutex mutex_;
   CondVar needs_tending_;
   absl::Status why_closed_ ABSL_GUARDED_BY(mutex_);
+  // Not valid while it is suspended.
+  UniqueFd doorbell_ ABSL_GUARDED_BY(mutex_);
   uint64_t pushed_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t keeping_alive_ ABSL_GUARDED_BY(mutex_) = 0;
   bool tender_asleep_ ABSL_GUARDED_BY(mutex_) = false;
-  std::array<TicketPtr, wire::kRingSlots> slots_ ABSL_GUARDED_BY(mutex_);
+  std::array<Slot, wire::kRingSlots> slots_ ABSL_GUARDED_BY(mutex_);
   std::vector<uint16_t> free_slots_ ABSL_GUARDED_BY(mutex_);
   std::list<Held> held_ ABSL_GUARDED_BY(mutex_);
 };

@@ -4,6 +4,7 @@
 #include "client/cpp/fork_guard.h"
 #include "client/cpp/local_channel.h"
 #include "client/cpp/own_gpus.h"
+#include "lib/base/status.h"
 #include "lib/wire/convert.h"
 #include "peercopy/client.h"
 
@@ -98,7 +99,7 @@ absl::StatusOr<ScopedBuffer> Client::Lend(const void* data, uint64_t size,
     return PointToThePool(status);
   }
   const absl::StatusOr<LocalChannel::Reply> reply =
-      channel->Call(request, options, owner);
+      connection_->Ask(*channel, request, options, owner);
   if (ReasonOf(reply.status()) == Reason::kCannotShare) {
     return PointToThePool(reply.status());
   }

@@ -3,6 +3,8 @@
 #ifndef PEERCOPY_CLIENT_CPP_WAITING_H_
 #define PEERCOPY_CLIENT_CPP_WAITING_H_
 
+#include <chrono>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "lib/base/clock.h"
@@ -10,6 +12,11 @@
 #include "peercopy/options.h"
 
 namespace peercopy {
+
+// How long a call waits for a worker while the daemon has none that serves, and
+// how often it asks.
+inline constexpr Duration kPatience = std::chrono::seconds(30);
+inline constexpr Duration kRetryPause = std::chrono::milliseconds(5);
 
 // An error if the call's deadline has passed or it was stopped.
 absl::Status CheckCall(const CallOptions& options);

@@ -21,36 +21,47 @@ absl::StatusOr<WindowPtr> Window::Open(const Client& client,
       new Window(std::move(channel), std::move(buffer), std::move(mapping)));
 }
 
-void Window::StartUpload(int pane, CopySpec spec) {
+void Window::StartUpload(int pane, CopySpec spec, bool repeatable) {
   spec.source = buffer_.ref();
   spec.source_offset = pane * kPaneBytes;
-  copies_[pane] = channel_->ring().Submit(wire::RingKind::kCopy, spec);
+  Start(copies_[pane] = {std::move(spec), repeatable});
 }
 
 void Window::StartDownload(int pane, CopySpec spec) {
   spec.destination = buffer_.ref();
   spec.destination_offset = pane * kPaneBytes;
-  copies_[pane] = channel_->ring().Submit(wire::RingKind::kCopy, spec);
+  Start(copies_[pane] = {std::move(spec), true});
 }
 
-absl::Status Window::Finish(int pane, const CallOptions& options) {
-  if (copies_[pane] == nullptr) return absl::OkStatus();
-  absl::Status status =
-      channel_->ring().Finish(*copies_[pane], options).status();
-  if (copies_[pane]->done()) copies_[pane] = nullptr;
+absl::Status Window::Finish(int pane, Connection& connection,
+                            const CallOptions& options) {
+  Copy& copy = copies_[pane];
+  if (copy.ticket == nullptr) return absl::OkStatus();
+  return connection.Persist(options, [&] {
+    if (copy.ticket == nullptr) Start(copy);
+    return copy.repeatable ? Repeatable(Await(copy, options))
+                           : Await(copy, options);
+  });
+}
+
+absl::Status Window::Await(Copy& copy, const CallOptions& options) {
+  absl::Status status = channel_->ring().Finish(*copy.ticket, options).status();
+  if (copy.ticket->done()) copy.ticket = nullptr;
   return status;
 }
 
 void Window::Abandon() {
-  for (int pane = 0; pane < kPanes; ++pane) {
-    Finish(pane, CallOptions::Timeout({})).IgnoreError();
+  for (Copy& copy : copies_) {
+    if (copy.ticket != nullptr) {
+      Await(copy, CallOptions::Timeout({})).IgnoreError();
+    }
   }
 }
 
 bool Window::reusable() const {
   return !channel_->ring().closed() &&
          std::ranges::all_of(
-             copies_, [](const TicketPtr& copy) { return copy == nullptr; });
+             copies_, [](const Copy& copy) { return copy.ticket == nullptr; });
 }
 
 WindowPtr WindowPool::Take(uint64_t size) {

@@ -5,10 +5,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "client/cpp/connection.h"
 #include "client/cpp/local_channel.h"
 #include "lib/base/mutex.h"
 #include "lib/base/units.h"
@@ -35,11 +39,13 @@ class Window {
     return bytes().subspan(index * kPaneBytes, kPaneBytes);
   }
 
-  // Each starts a copy. `spec` gives its other end and its size.
-  void StartUpload(int pane, CopySpec spec);
+  // Each starts a copy. `spec` gives its other end and its size. A download may
+  // always run twice.
+  void StartUpload(int pane, CopySpec spec, bool repeatable);
   void StartDownload(int pane, CopySpec spec);
   // Waits for the pane's copy, if it has one.
-  absl::Status Finish(int pane, const CallOptions& options);
+  absl::Status Finish(int pane, Connection& connection,
+                      const CallOptions& options);
   // After a failure: cancels what is left, and waits for it to stop.
   void Abandon();
 
@@ -52,10 +58,21 @@ class Window {
         buffer_(std::move(buffer)),
         mapping_(std::move(mapping)) {}
 
+  struct Copy {
+    CopySpec spec;
+    bool repeatable = false;
+    TicketPtr ticket;
+  };
+
+  void Start(Copy& copy) {
+    copy.ticket = channel_->ring().Submit(wire::RingKind::kCopy, copy.spec);
+  }
+  absl::Status Await(Copy& copy, const CallOptions& options);
+
   const std::shared_ptr<LocalChannel> channel_;
   const ScopedBuffer buffer_;
   const Mapping mapping_;
-  TicketPtr copies_[kPanes];
+  Copy copies_[kPanes];
 };
 using WindowPtr = std::unique_ptr<Window>;
 

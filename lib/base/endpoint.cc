@@ -5,11 +5,15 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <system_error>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "lib/base/names.h"
@@ -19,11 +23,6 @@ namespace peercopy {
 namespace {
 
 constexpr std::string_view kLocalSuffix = ".local";
-
-std::string_view Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 absl::StatusOr<std::string> DefaultPath() {
   const std::string_view runtime = Environment("XDG_RUNTIME_DIR");
@@ -43,11 +42,10 @@ absl::StatusOr<std::string> DefaultPath() {
 
 absl::StatusOr<std::string> GivenPath(std::string_view endpoint) {
   std::string_view path = endpoint;
-  const bool has_scheme = absl::ConsumePrefix(&path, "unix:");
-  if (path.empty() ||
-      (!has_scheme && path.front() != '/' && absl::StrContains(path, ':'))) {
-    return Error(Reason::kInvalidRequest,
-                 "%s is not an endpoint: write unix:PATH", Quote(endpoint));
+  absl::ConsumePrefix(&path, "unix:");
+  if (path.empty() || IsOnNetwork(endpoint)) {
+    return Error(Reason::kInvalidRequest, "%s is not a socket: write unix:PATH",
+                 Quote(endpoint));
   }
   if (absl::StartsWith(path, "///")) path.remove_prefix(2);
   std::error_code error;
@@ -58,8 +56,21 @@ absl::StatusOr<std::string> GivenPath(std::string_view endpoint) {
 
 }  // namespace
 
+std::string_view Environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+bool IsOnNetwork(std::string_view endpoint) {
+  return absl::StrContains(endpoint, ':') && !endpoint.starts_with("unix:") &&
+         !endpoint.starts_with('/');
+}
+
 absl::StatusOr<std::string> SocketPath(std::string_view endpoint) {
-  if (endpoint.empty()) endpoint = Environment("PEERCOPY_ENDPOINT");
+  if (const std::string_view chosen = Environment("PEERCOPY_ENDPOINT");
+      endpoint.empty() && !IsOnNetwork(chosen)) {
+    endpoint = chosen;
+  }
   ASSIGN_OR_RETURN(std::string path,
                    endpoint.empty() ? DefaultPath() : GivenPath(endpoint));
   constexpr size_t kMaxPath =
@@ -88,6 +99,19 @@ absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path, int type) {
   if (!fd.valid() || connect(fd.get(), reinterpret_cast<sockaddr*>(&address),
                              sizeof address) != 0) {
     return absl::ErrnoToStatus(errno, "unix:" + path);
+  }
+  return fd;
+}
+
+absl::StatusOr<UniqueFd> ListenAt(const std::string& path, int type) {
+  UniqueFd fd(socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const sockaddr_un address = SocketAddress(path);
+  const absl::Cleanup restore = [mask = umask(0177)] { umask(mask); };
+  unlink(path.c_str());
+  if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address),
+           sizeof address) != 0 ||
+      listen(fd.get(), SOMAXCONN) != 0) {
+    return absl::ErrnoToStatus(errno, "cannot listen on " + path);
   }
   return fd;
 }

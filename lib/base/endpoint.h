@@ -12,6 +12,12 @@
 
 namespace peercopy {
 
+// Empty if it is not set.
+std::string_view Environment(const char* name);
+
+// Whether `endpoint` is meant as HOST:PORT.
+bool IsOnNetwork(std::string_view endpoint);
+
 // The absolute socket path that `endpoint` ("unix:PATH" or "PATH") stands for.
 // An empty one means $PEERCOPY_ENDPOINT, or else a place private to this user.
 // The daemon and its clients both call this, and so find each other.
@@ -25,6 +31,10 @@ sockaddr_un SocketAddress(const std::string& path);
 absl::StatusOr<UniqueFd> ConnectToSocket(const std::string& path,
                                          int type = SOCK_STREAM |
                                                     SOCK_NONBLOCK);
+
+// Takes the place of any socket there, and is private to this user. No other
+// thread may be making files.
+absl::StatusOr<UniqueFd> ListenAt(const std::string& path, int type);
 
 // `path` as a gRPC address.
 std::string GrpcAddress(std::string_view path);

@@ -36,4 +36,25 @@ Task ThreadPool::Take() {
   return task;
 }
 
+void ExecutorShare::Post(Task task) {
+  MutexLock lock(mutex_);
+  tasks_.push_back(std::move(task));
+  if (running_ == at_once_) return;
+  ++running_;
+  shared_.Post([this] {
+    while (Task next = Take()) next();
+  });
+}
+
+Task ExecutorShare::Take() {
+  MutexLock lock(mutex_);
+  if (tasks_.empty()) {
+    --running_;
+    return nullptr;
+  }
+  Task task = std::move(tasks_.front());
+  tasks_.pop_front();
+  return task;
+}
+
 }  // namespace peercopy

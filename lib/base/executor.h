@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
 #include "lib/base/mutex.h"
 
@@ -41,6 +42,27 @@ class ThreadPool final : public Executor {
   std::vector<std::jthread> threads_ ABSL_GUARDED_BY(mutex_);
   size_t idle_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+// Runs a few tasks at a time on an executor that others use too, and which must
+// be stopped before this is destroyed.
+class ExecutorShare final : public Executor {
+ public:
+  ExecutorShare(Executor& shared, size_t at_once)
+      : shared_(shared), at_once_(at_once) {}
+
+  void Post(Task task) override;
+  void Stop() override { shared_.Stop(); }
+
+ private:
+  // Empty means that there is none, and ends a run of tasks.
+  Task Take();
+
+  Executor& shared_;
+  const size_t at_once_;
+  Mutex mutex_;
+  std::deque<Task> tasks_ ABSL_GUARDED_BY(mutex_);
+  size_t running_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace peercopy

@@ -3,14 +3,18 @@
 #ifndef PEERCOPY_LIB_BASE_FLAGS_H_
 #define PEERCOPY_LIB_BASE_FLAGS_H_
 
+#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+#include "peercopy/types.h"
 
 namespace peercopy {
 
@@ -43,6 +47,15 @@ CLI::Option* AddSeconds(CLI::App& app, const std::string& name,
         std::chrono::duration<double>(seconds));
   };
   return app.add_option_function<double>(name, set, help)->type_name("SECONDS");
+}
+
+inline void AddTlsFiles(CLI::App& app, TlsFiles& files) {
+  app.add_option("--tls-cert", files.cert, "This end's certificate")
+      ->type_name("PATH");
+  app.add_option("--tls-key", files.key, "Its private key")->type_name("PATH");
+  app.add_option("--tls-ca", files.ca,
+                 "The authorities that vouch for the other end")
+      ->type_name("PATH");
 }
 
 // CLI11 would take the name "[a,b]" for a list of two. An argument that ends in

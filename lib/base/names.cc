@@ -1,8 +1,12 @@
 #include "lib/base/names.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "utf8_validity.h"
 
@@ -41,6 +45,19 @@ absl::Status CheckName(std::string_view name) {
   return absl::OkStatus();
 }
 
+absl::Status CheckTenantName(std::string_view name) {
+  const auto plain = [](char letter) {
+    return absl::ascii_isalnum(letter) || absl::StrContains("-_.", letter);
+  };
+  if (!name.empty() && name.size() <= 63 && std::ranges::all_of(name, plain)) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kInvalidName,
+               "%s is not a tenant's name, which has 1 to 63 letters, digits, "
+               "'-', '_' and '.'",
+               Quote(name));
+}
+
 absl::StatusOr<RouteDemand> ParseRouteDemand(std::string_view name) {
   if (name == "auto") return RouteDemand::kAuto;
   if (name == "direct") return RouteDemand::kDirect;
@@ -58,7 +75,7 @@ absl::Status ExplainReplacing(const absl::Status& status,
                               std::string_view name) {
   const Reason reason = ReasonOf(status);
   if (reason != Reason::kOutOfDeviceMemory &&
-      reason != Reason::kOutOfHostMemory) {
+      reason != Reason::kOutOfHostMemory && reason != Reason::kQuotaExceeded) {
     return status;
   }
   return Error(reason,

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "peercopy/types.h"
 
@@ -16,6 +17,12 @@ inline constexpr size_t kMaxNameBytes = 255;
 // Checks the name of a buffer or kernel. Any text will do that is safe to print
 // and cannot be mistaken for an id ("@12") or a place ("cuda:0").
 absl::Status CheckName(std::string_view name);
+
+// Whoever comes in through the daemon's own socket.
+inline constexpr std::string_view kOperator = "operator";
+
+// A tenant's name goes into headers and keys, so it is plainer.
+absl::Status CheckTenantName(std::string_view name);
 
 // Reads "auto", "direct" or "staged".
 absl::StatusOr<RouteDemand> ParseRouteDemand(std::string_view name);

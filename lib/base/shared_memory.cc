@@ -1,14 +1,19 @@
 #include "lib/base/shared_memory.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
 #include <bitset>
 #include <cerrno>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "lib/base/status.h"
 #include "lib/base/units.h"
@@ -77,13 +82,19 @@ absl::StatusOr<SharedMemory> SharedMemory::Import(
   return memory;
 }
 
-absl::StatusOr<UniqueFd> SharedMemory::Export() const {
-  UniqueFd copy(fcntl(fd(), F_DUPFD_CLOEXEC, 0));
-  if (!copy.valid()) {
-    return Error(Reason::kLimitReached,
-                 "the daemon is out of file descriptors");
+absl::StatusOr<SharedMemory> SharedMemory::Adopt(UniqueFd fd, uint64_t size) {
+  struct stat file;
+  struct statfs system;
+  const int seals = fcntl(fd.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 ||
+      fstatfs(fd.get(), &system) != 0 || system.f_type != TMPFS_MAGIC ||
+      fstat(fd.get(), &file) != 0 || !std::cmp_equal(file.st_size, size)) {
+    return Error(Reason::kInvalidRequest,
+                 "the descriptor is not %d bytes of sealed memory", size);
   }
-  return copy;
+  ASSIGN_OR_RETURN(SharedMemory memory, Import({&fd, 1}, {size}, true));
+  memory.fd_ = std::move(fd);
+  return memory;
 }
 
 void SharedMemory::Unmap::operator()(char* data) const { munmap(data, size); }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -25,8 +26,9 @@ class SharedMemory {
                                              absl::Span<const uint64_t> sizes,
                                              bool writable);
 
-  // Another descriptor for it.
-  absl::StatusOr<UniqueFd> Export() const;
+  // Takes over what Create() made in another process. It checks that `fd` is
+  // such a thing, so that may come from a client.
+  static absl::StatusOr<SharedMemory> Adopt(UniqueFd fd, uint64_t size);
 
   char* data() const { return mapping_.get(); }
   uint64_t size() const { return mapping_.get_deleter().size; }

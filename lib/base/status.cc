@@ -51,6 +51,11 @@ constexpr ReasonRow kReasons[] = {
     {kCannotShare, Code::kFailedPrecondition, "CANNOT_SHARE"},
     {kForked, Code::kFailedPrecondition, "FORKED"},
     {kOverlap, Code::kInvalidArgument, "OVERLAP"},
+    {kQuotaExceeded, Code::kResourceExhausted, "QUOTA_EXCEEDED"},
+    {kNotAllowed, Code::kPermissionDenied, "NOT_ALLOWED"},
+    {kTenantNotFound, Code::kNotFound, "TENANT_NOT_FOUND"},
+    {kRecovering, Code::kUnavailable, "RECOVERING"},
+    {kOutcomeUnknown, Code::kUnavailable, "OUTCOME_UNKNOWN"},
 };
 
 const ReasonRow& RowOf(Reason reason) {

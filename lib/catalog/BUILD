@@ -4,7 +4,11 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//lib/ops:__pkg__",
+        "//server:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//lib/transfer"],
+    deps = [
+        "//lib/transfer",
+        "@conda//:xxhash",
+    ],
 )

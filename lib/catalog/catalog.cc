@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/device/selection.h"
@@ -19,152 +20,26 @@ absl::Status NoSuchBuffer(Id id) {
 
 }  // namespace
 
-void Catalog::Commit(Change change) {
-  std::visit([this](auto& record) { Apply(std::move(record)); }, change);
-}
-
-void Catalog::Apply(KernelRecord record) {
-  kernel_names_[record.name] = record.id;
-  if (record.built_in) {
-    device_kernels_[CanonicalUuid(record.device_uuid)] = record.id;
-  }
-  KernelEntry& entry = kernels_[record.id];
-  entry.record = std::move(record);
-}
-
-void Catalog::Apply(BufferRecord record) {
-  const BufferRecord* namesake = BufferNamed(record.name);
-  if (namesake != nullptr && namesake->id != record.id) Orphan(namesake->id);
-  const auto [stored, added] = buffers_.try_emplace(record.id);
-  if (!added) Unindex(stored->second);
-  stored->second = std::move(record);
-  Index(stored->second);
-  if (!stored->second.name.empty()) {
-    risen_.push_back(KeyOfName(stored->second.name));
-  }
-}
-
-void Catalog::Apply(LeaseRecord record) {
-  if (record.held != 0) ++hold_counts_[record.held];
-  leases_[record.id].record = record;
-}
-
-void Catalog::Apply(MappingRecord record) {
-  MappingCounts& counts = mapping_counts_[record.buffer];
-  ++counts.all;
-  counts.read_only += !record.writable;
-  leases_.at(record.lease).mappings.insert(record.id);
-  const Id id = record.id;
-  mappings_[id] = std::move(record);
-}
-
-void Catalog::Apply(CounterRecord record) {
-  if (record.value == 0) {
-    counters_.erase(record.name);
-    return;
-  }
-  risen_.push_back(KeyOfCounter(record.name));
-  CounterRecord& stored = counters_[record.name];
-  stored = std::move(record);
-}
-
-void Catalog::EraseMapping(Id id) {
-  const MappingRecord record = std::move(mappings_.extract(id).mapped());
-  MappingCounts& counts = mapping_counts_.at(record.buffer);
-  counts.read_only -= !record.writable;
-  if (--counts.all == 0) {
-    mapping_counts_.erase(record.buffer);
-    suspects_.push_back(record.buffer);
-  }
-  leases_.at(record.lease).mappings.erase(id);
-  ++erasures_;
-}
-
-void Catalog::EraseBuffer(Id id) {
-  Unindex(buffers_.at(id));
-  buffers_.erase(id);
-  ++erasures_;
-}
-
-void Catalog::Apply(Erase erase) {
-  if (mappings_.contains(erase.id)) {
-    EraseMapping(erase.id);
-  } else if (buffers_.contains(erase.id)) {
-    mapping_counts_.contains(erase.id) ? Orphan(erase.id)
-                                       : EraseBuffer(erase.id);
-  } else if (const auto lease = leases_.find(erase.id);
-             lease != leases_.end()) {
-    const LeaseEntry& entry = lease->second;
-    while (!entry.mappings.empty()) EraseMapping(*entry.mappings.begin());
-    while (!entry.buffers.empty()) Orphan(*entry.buffers.begin());
-    if (const Id held = entry.record.held;
-        held != 0 && --hold_counts_[held] == 0) {
-      hold_counts_.erase(held);
-      suspects_.push_back(held);
-    }
-    leases_.erase(lease);
-  } else if (const auto kernel = kernels_.find(erase.id);
-             kernel != kernels_.end()) {
-    const KernelEntry& entry = kernel->second;
-    while (!entry.buffers.empty()) EraseBuffer(*entry.buffers.begin());
-    kernel_names_.erase(entry.record.name);
-    kernels_.erase(kernel);
-    ++erasures_;
-  }
-}
-
-void Catalog::Index(const BufferRecord& buffer) {
-  buffer_ids_.insert(buffer.id);
-  KernelEntry& kernel = kernels_.at(buffer.kernel);
-  kernel.buffers.insert(buffer.id);
-  kernel.buffer_bytes += buffer.size;
-  if (!buffer.name.empty()) buffer_names_[buffer.name] = buffer.id;
-  if (buffer.lease != 0) leases_.at(buffer.lease).buffers.insert(buffer.id);
-}
-
-void Catalog::Unindex(const BufferRecord& buffer) {
-  buffer_ids_.erase(buffer.id);
-  KernelEntry& kernel = kernels_.at(buffer.kernel);
-  kernel.buffers.erase(buffer.id);
-  kernel.buffer_bytes -= buffer.size;
-  if (!buffer.name.empty()) {
-    buffer_names_.erase(buffer.name);
-    NoteGivenUp(buffer.name, buffer.generation);
-  }
-  if (buffer.lease != 0) leases_.at(buffer.lease).buffers.erase(buffer.id);
-}
-
-void Catalog::Orphan(Id id) {
-  BufferRecord record = buffers_.at(id);
-  record.name.clear();
-  record.lease = 0;
-  Apply(std::move(record));
-  suspects_.push_back(id);
-}
-
-void Catalog::NoteGivenUp(std::string_view name, uint64_t generation) {
-  if (given_up_.size() == kMaxBuffers) {
-    for (const auto& [key, last] : std::exchange(given_up_, {})) {
-      generation_floor_ = std::max(generation_floor_, last);
-    }
-  }
-  uint64_t& last = given_up_[KeyOfName(name)];
-  last = std::max(last, generation);
-}
-
 absl::StatusOr<const KernelRecord*> Catalog::FindKernel(
     std::string_view key) const {
-  if (key.empty()) return &kernels_.begin()->second.record;
+  if (key.empty()) return kernel(default_kernel_);
   if (const auto named = kernel_names_.find(key);
       named != kernel_names_.end()) {
     return kernel(named->second);
   }
-  if (const auto device = device_kernels_.find(CanonicalUuid(key));
-      device != device_kernels_.end()) {
-    return kernel(device->second);
-  }
+  if (const KernelRecord* built_in = DeviceKernel(key)) return built_in;
   return Error(Reason::kKernelNotFound, "there is no kernel or device %s",
                Quote(key));
+}
+
+const KernelRecord* Catalog::DeviceKernel(std::string_view uuid) const {
+  const auto found = device_kernels_.find(CanonicalUuid(uuid));
+  return found == device_kernels_.end() ? nullptr : kernel(found->second);
+}
+
+bool Catalog::Has(Id id) const {
+  return kernels_.contains(id) || buffers_.contains(id) ||
+         leases_.contains(id) || mappings_.contains(id);
 }
 
 const KernelRecord* Catalog::kernel(Id id) const {
@@ -214,7 +89,35 @@ absl::StatusOr<const BufferRecord*> Catalog::HeldBy(Id lease) const {
   return BufferById(record->held);
 }
 
+std::vector<LeaseRecord> Catalog::ListLeases() const {
+  std::vector<LeaseRecord> list;
+  list.reserve(leases_.size());
+  for (const auto& [id, entry] : leases_) list.push_back(entry.record);
+  std::ranges::sort(list, {}, &LeaseRecord::id);
+  return list;
+}
+
+std::vector<Id> Catalog::GrantedTo(Id lease,
+                                   absl::Span<const uint64_t> tags) const {
+  const absl::flat_hash_set<uint64_t> wanted(tags.begin(), tags.end());
+  std::vector<Id> granted;
+  const auto consider = [&](const auto& record) {
+    if (record.tag != 0 && wanted.contains(record.tag)) {
+      granted.push_back(record.id);
+    }
+  };
+  const LeaseEntry& entry = leases_.at(lease);
+  for (const Id id : entry.leases) consider(leases_.at(id).record);
+  for (const Id id : entry.mappings) consider(mappings_.at(id));
+  for (const Id id : entry.buffers) consider(buffers_.at(id));
+  return granted;
+}
+
 std::optional<Id> Catalog::LeaseOf(Id id) const {
+  if (const auto lease = leases_.find(id);
+      lease != leases_.end() && lease->second.record.parent != 0) {
+    return lease->second.record.parent;
+  }
   if (const auto mapping = mappings_.find(id); mapping != mappings_.end()) {
     return mapping->second.lease;
   }
@@ -240,14 +143,14 @@ uint64_t Catalog::NextGeneration(std::string_view name) const {
     return current->generation + 1;
   }
   const auto last = given_up_.find(KeyOfName(name));
-  return 1 + (last == given_up_.end() ? generation_floor_ : last->second);
+  return 1 + (last == given_up_.end() ? marks_.generation_floor : last->second);
 }
 
 bool Catalog::IsGarbage(Id id) const {
   const auto found = buffers_.find(id);
   return found != buffers_.end() && found->second.name.empty() &&
          found->second.lease == 0 && !mapping_counts_.contains(id) &&
-         (found->second.lent || !hold_counts_.contains(id));
+         (found->second.loan || !hold_counts_.contains(id));
 }
 
 BufferInfo Catalog::Describe(const BufferRecord& buffer) const {

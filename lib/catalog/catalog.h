@@ -4,38 +4,67 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "lib/catalog/journal.h"
+#include "lib/catalog/record_format.h"
 #include "lib/catalog/records.h"
+#include "lib/transfer/account.h"
 #include "lib/transfer/transfer.h"
 
 namespace peercopy {
 
-inline constexpr uint64_t kMaxBuffers = 1 << 20;
 inline constexpr uint64_t kMaxKernels = 4096;
-inline constexpr uint64_t kMaxDedicatedKernels = 32;  // For each device.
 inline constexpr uint64_t kMaxLeases = 1 << 16;
 inline constexpr uint64_t kMaxMappings = 1 << 18;
 // With the longest names, a list of them all fits a stock client's 4 MiB.
 inline constexpr uint64_t kMaxCounters = 1 << 13;
 
-// The records, and indexes that follow from them. Not thread safe. A pointer
-// into it lasts until the next commit.
+// One tenant's records, and indexes that follow from them. Not thread safe. A
+// pointer into it lasts until the next commit.
 class Catalog {
  public:
   // Ids start after `last_id`.
-  explicit Catalog(Id last_id) : last_id_(last_id) {}
+  Catalog(Id last_id, Journal& journal)
+      : last_id_(last_id), journal_(journal) {}
 
   Id NewId() { return ++last_id_; }
 
   // The only way in which records change. The caller has checked `change`.
   void Commit(Change change);
+  // Puts the commits so far into the journal, as one. No id or change may be
+  // seen outside the process before that.
+  void Flush() {
+    if (!unflushed_.empty() || last_id_ > marks_.id_ceiling) WriteJournal();
+  }
+
+  // For a takeover. Commits reach the journal only after StartKeeping().
+  void Restore(const MarksRecord& marks);
+  void Restore(const GivenUpRecord& record) {
+    given_up_[record.name_key] = record.generation;
+  }
+  void StartKeeping() { keeping_ = true; }
+  void Forget(RecordKind kind, const auto& key) {
+    unflushed_.Erase(RecordKey(kind, key));
+  }
+  void SetDefaultKernel(Id id) { default_kernel_ = id; }
+// There is always one.
+Id oldest_kernel() const { return kernels_.begin()->first; }
+bool Has(Id id) const;
+  bool HasKernelNamed(std::string_view name) const {
+    return kernel_names_.contains(name);
+  }
+  // The built-in one, or null.
+  const KernelRecord* DeviceKernel(std::string_view uuid) const;
 
   // By name or by device UUID. An empty key means the first device's kernel.
   absl::StatusOr<const KernelRecord*> FindKernel(std::string_view key) const;
@@ -48,8 +77,15 @@ class Catalog {
   absl::StatusOr<const LeaseRecord*> FindLease(Id id) const;
   absl::StatusOr<const BufferRecord*> HeldBy(Id lease) const;
 
-  // The lease that owns a buffer or a mapping, if any does.
+  std::vector<LeaseRecord> ListLeases() const;
+  // The lease that owns a buffer, a mapping or a lease, if any does.
   std::optional<Id> LeaseOf(Id id) const;
+  // What a lease owns through its requests with these tags.
+  std::vector<Id> GrantedTo(Id lease, absl::Span<const uint64_t> tags) const;
+  // Those that have been erased since the last call.
+  std::vector<LeaseRecord> TakeEndedLeases() {
+    return std::exchange(ended_leases_, {});
+  }
 
   struct MappingCounts {
     uint64_t all = 0;
@@ -100,6 +136,7 @@ class Catalog {
   };
   struct LeaseEntry {
     LeaseRecord record;
+    absl::btree_set<Id> leases;
     absl::btree_set<Id> mappings;
     absl::btree_set<Id> buffers;
   };
@@ -110,6 +147,8 @@ class Catalog {
   void Apply(MappingRecord record);
   void Apply(CounterRecord record);
   void Apply(Erase erase);
+  void EraseLease(Id id);
+  void EraseKernel(Id id);
   void EraseMapping(Id id);
   void EraseBuffer(Id id);
   void NoteGivenUp(std::string_view name, uint64_t generation);
@@ -117,7 +156,19 @@ class Catalog {
   void Unindex(const BufferRecord& buffer);
   void Orphan(Id id);
 
+  void Keep(RecordKind kind, const auto& key, const auto& record);
+  void LetGo(const Storage& storage);
+  void WriteJournal();
+
   Id last_id_;
+  Journal& journal_;
+  bool keeping_ = false;
+  Journal::Transaction unflushed_;
+  // Blocks that the journal still names, and so must not be reused yet.
+  Storage let_go_;
+  MarksRecord marks_;
+
+  Id default_kernel_ = 0;
   std::map<Id, KernelEntry> kernels_;
   absl::node_hash_map<Id, BufferRecord> buffers_;
   absl::flat_hash_map<Id, LeaseEntry> leases_;
@@ -131,11 +182,10 @@ class Catalog {
   std::map<std::string, Id, std::less<>> kernel_names_;
   absl::flat_hash_map<std::string, Id> device_kernels_;
   absl::flat_hash_map<Id, uint64_t> hold_counts_;
-  // These keep a name's generations rising after a removal, in bounded memory:
-  // the last generation of recent names by key, and the highest of all older
-  // ones.
+  // Keeps a name's generations rising after a removal: the last generation of
+  // recent names, by key. The floor in `marks_` stands for all older ones.
   absl::flat_hash_map<Id, uint64_t> given_up_;
-  uint64_t generation_floor_ = 0;
+  std::vector<LeaseRecord> ended_leases_;
   std::vector<Id> suspects_;
   std::vector<Id> risen_;
   uint64_t erasures_ = 0;

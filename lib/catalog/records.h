@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <variant>
 
 #include "lib/memory/block.h"
@@ -14,18 +15,19 @@ namespace peercopy {
 
 // Kernels, buffers, leases and operations draw on one sequence. 0 is no id.
 using Id = uint64_t;
-using Tenant = uint32_t;
+inline constexpr Id kHighestId = (Id{1} << 63) - (Id{1} << 60);
 
 // On whose behalf a call is made.
 struct Caller {
-  Tenant tenant = 0;
   // If set, the call is cancelled when this lease ends.
   Id lease = 0;
+  // Names a request of that lease, so that what it was granted can be taken
+  // back if the reply is lost with the worker.
+  uint64_t tag = 0;
 };
 
 struct KernelRecord {
   Id id = 0;
-  Tenant tenant = 0;
   std::string name;
   std::string device_uuid;
   bool dedicated = false;
@@ -38,7 +40,6 @@ struct KernelRecord {
 // operation, a lease or a mapping holds it.
 struct BufferRecord {
   Id id = 0;
-  Tenant tenant = 0;
   Id kernel = 0;
   std::string name;
   uint64_t generation = 0;
@@ -47,8 +48,9 @@ struct BufferRecord {
   uint64_t size = 0;
   // At least `size` bytes.
   Storage storage;
-  // Whether the storage is one block that its lease's client owns.
-  bool lent = false;
+  // Set if the storage is one block that its lease's client owns.
+  std::shared_ptr<const ForeignMemory> loan;
+  uint64_t tag = 0;
 };
 
 // It keeps its blocks, and their charge, after the buffer has gone.
@@ -58,11 +60,11 @@ struct MappingRecord {
   Id buffer = 0;
   bool writable = false;
   Storage storage;
+  uint64_t tag = 0;
 };
 
 // Stored by name. A value of 0 erases it.
 struct CounterRecord {
-  Tenant tenant = 0;
   std::string name;
   uint64_t value = 0;
 };
@@ -70,21 +72,26 @@ struct CounterRecord {
 // These stand for a buffer's name and a counter in ordering and waiting. A key
 // is never an id, and two names that share a key only wait or wake more than
 // they need.
-inline Id KeyOfName(std::string_view name) {
-  return std::hash<std::string_view>()(name) << 1 | Id{1} << 63;
-}
+Id KeyOfName(std::string_view name);
 inline bool IsKey(Id id) { return id >> 63 != 0; }
 inline Id KeyOfCounter(std::string_view name) { return KeyOfName(name) | 1; }
 
 struct LeaseRecord {
   Id id = 0;
-  Tenant tenant = 0;
   // A buffer that it keeps alive without owning it, or 0.
   Id held = 0;
+  // A lease that owns this one, or 0.
+  Id parent = 0;
+  uint64_t tag = 0;
+  // Whether any of the held buffer has been written since it opened.
+  bool overwritten = false;
+  // Whether it was taken over, and its client has yet to come back.
+  bool awaited = false;
 };
 
 // Erasing a mapped buffer only orphans it. Erasing a kernel erases all its
-// buffers. Erasing a lease erases its mappings and orphans its buffers.
+// buffers. Erasing a lease erases its mappings and leases, and orphans its
+// buffers.
 struct Erase {
   Id id = 0;
 };

@@ -111,12 +111,16 @@ void LogIfError(const absl::Status& status);
 // Makes a context current on this thread, then restores the one before.
 class ScopedContext {
  public:
-  ScopedContext(const Driver& driver, CUcontext context)
-      : driver_(driver),
-        status_(CUDA_CALL(driver, cuCtxPushCurrent, context)) {}
+  ScopedContext(const Driver& driver, CUcontext context) : driver_(driver) {
+    CUcontext current = nullptr;
+    driver.cuCtxGetCurrent(&current);
+    if (current == context) return;
+    status_ = CUDA_CALL(driver, cuCtxPushCurrent, context);
+    pushed_ = status_.ok();
+  }
   ~ScopedContext() {
     CUcontext popped;
-    if (status_.ok()) LogIfError(CUDA_CALL(driver_, cuCtxPopCurrent, &popped));
+    if (pushed_) LogIfError(CUDA_CALL(driver_, cuCtxPopCurrent, &popped));
   }
   ScopedContext(const ScopedContext&) = delete;
   ScopedContext& operator=(const ScopedContext&) = delete;
@@ -125,7 +129,8 @@ class ScopedContext {
 
  private:
   const Driver& driver_;
-  const absl::Status status_;
+  absl::Status status_;
+  bool pushed_ = false;
 };
 
 }  // namespace peercopy::cuda

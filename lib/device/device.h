@@ -50,8 +50,11 @@ class Memory {
   virtual bool zeroed() const = 0;
   // Lets streams of `peer` reach this device memory. Slow.
   virtual absl::Status GrantAccess(const Device& peer) = 0;
-  // A descriptor through which another process can map all of it. Slow.
-  virtual absl::StatusOr<UniqueFd> Export() const = 0;
+  // A descriptor through which another process can map all of it, or -1 if it
+  // is borrowed.
+  virtual int fd() const = 0;
+  // Lets streams reach host memory that was adopted. Slow, and called once.
+  virtual absl::Status Pin() { return absl::OkStatus(); }
 };
 
 // Part of a device allocation that a client owns.
@@ -120,6 +123,11 @@ class Device {
   // reach. `size` is a multiple of the granule or of the page.
   virtual absl::StatusOr<std::unique_ptr<Memory>> Allocate(Location location,
                                                            uint64_t size) = 0;
+  // Takes over an allocation of another process, by its descriptor.
+  virtual absl::StatusOr<std::unique_ptr<Memory>> Adopt(Location location,
+                                                        UniqueFd fd,
+                                                        uint64_t size) = 0;
+
   // Opens a client's memory in the shared context. Destroying the result only
   // closes it.
   virtual absl::StatusOr<std::unique_ptr<Memory>> Borrow(

@@ -1,5 +1,6 @@
 #include "lib/memory/allocator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/base/shared_memory.h"
@@ -10,8 +11,7 @@ namespace peercopy {
 
 absl::StatusOr<BlockPtr> Allocator::Allocate(Location location, uint64_t size) {
   if (size > SlabPool::kMaxSlotBytes) return AllocateWhole(location, size);
-  SlabPool& slabs = location == Location::kHost ? host_slabs_ : device_slabs_;
-  return slabs.Allocate(
+  return slabs(location).Allocate(
       size, [&] { return AllocateWhole(location, SlabPool::kSlabBytes); });
 }
 
@@ -27,30 +27,50 @@ absl::StatusOr<BlockPtr> Allocator::AllocateWhole(Location location,
 absl::StatusOr<BlockPtr> Allocator::TryAllocateWhole(Location location,
                                                      uint64_t size) {
   const bool on_device = location == Location::kDevice;
-  const bool on_host = !on_device || device_.traits().uses_host_memory;
   // Checked before rounding, which could wrap.
-  if (size > (on_host ? host_budget_ : device_budget_).limit()) {
-    return Exhausted(on_host, size);
-  }
+  Budget& first =
+      InHostMemory(location) ? HostBudgetFor(location) : budgets_.device;
+  if (size > first.whole().limit()) return Exhausted(first, size);
   size = RoundUp(size, on_device ? device_.traits().granule : kPageBytes);
-  Budget::Charge host_charge = host_budget_.Reserve(on_host ? size : 0);
-  if (!host_charge) return Exhausted(true, size);
-  Budget::Charge device_charge = device_budget_.Reserve(on_device ? size : 0);
-  if (!device_charge) return Exhausted(false, size);
 
-  Budget::Charge descriptor = descriptors_.Reserve(on_host ? 1 : 0);
-  if (!descriptor) {
-    return Error(Reason::kLimitReached,
-                 "host buffers hold %d file descriptors, and the rest are kept "
-                 "for clients; raise the daemon's limit on open files",
-                 descriptors_.limit());
+  Block::Charges charges;
+  const auto wanted = Costs(location, size);
+  for (size_t index = 0; index < charges.size(); ++index) {
+    const auto [budget, amount] = wanted[index];
+    charges[index] = budget->Reserve(amount);
+    if (!charges[index]) return Exhausted(*budget, amount);
   }
   ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory,
                    device_.Allocate(location, size));
+  Vault::Receipt receipt{nullptr, {}};
+  if (vault_ != nullptr) {
+    ASSIGN_OR_RETURN(
+        receipt, vault_->Deposit({device_.traits().info.uuid, location, size},
+                                 memory->fd()));
+  }
   return reaper_.Adopt(std::make_unique<Block>(
-      std::move(memory), size,
-      Block::Charges{std::move(device_charge), std::move(host_charge),
-                     std::move(descriptor)}));
+      std::move(memory), size, std::move(charges), std::move(receipt)));
+}
+
+absl::StatusOr<BlockPtr> Allocator::Adopt(uint64_t number,
+                                          Vault::Deposited deposited) {
+  const auto& [uuid, location, size] = deposited.label;
+  ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory,
+                   device_.Adopt(location, std::move(deposited.fd), size));
+  Block::Charges charges;
+  std::ranges::transform(
+      Costs(location, size), charges.begin(),
+      [](const Cost& cost) { return cost.budget->Force(cost.amount); });
+  return reaper_.Adopt(std::make_unique<Block>(
+      std::move(memory), size, std::move(charges), vault_->ReceiptFor(number),
+      /*needs_pinning=*/location == Location::kHost));
+}
+
+std::array<Allocator::Cost, 3> Allocator::Costs(Location location,
+                                                uint64_t size) const {
+  return {{{&HostBudgetFor(location), InHostMemory(location) ? size : 0},
+           {&budgets_.device, location == Location::kDevice ? size : 0},
+           {&budgets_.descriptors, 1}}};
 }
 
 absl::StatusOr<BlockPtr> Allocator::Borrow(const ForeignMemory& foreign) {
@@ -59,20 +79,26 @@ absl::StatusOr<BlockPtr> Allocator::Borrow(const ForeignMemory& foreign) {
       std::make_unique<Block>(std::move(memory), foreign.size));
 }
 
-absl::Status Allocator::Exhausted(bool host, uint64_t size) const {
-  if (host) {
-    return Error(Reason::kOutOfHostMemory,
-                 "out of host memory: %s (%d bytes) is needed and the daemon "
-                 "uses %s of its budget of %s",
-                 FormatSize(size), size, FormatSize(host_budget_.used()),
-                 FormatSize(host_budget_.limit()));
+absl::Status Allocator::Exhausted(Budget& budget, uint64_t size) const {
+  const bool quota = &budget != &budget.whole() &&
+                     budget.limit() != kUnlimited && !budget.HasRoom(size);
+  const Budget& full = quota ? budget : budget.whole();
+  if (&budget == &budgets_.descriptors) {
+    return Error(Reason::kLimitReached,
+                 "buffers hold %d file descriptors, and the rest are kept for "
+                 "clients; raise the daemon's limit on open files",
+                 full.limit());
   }
-  return Error(Reason::kOutOfDeviceMemory,
-               "out of GPU memory: %s (%d bytes) is needed and the daemon uses "
-               "%s of the %s on %s",
-               FormatSize(size), size, FormatSize(device_budget_.used()),
-               FormatSize(device_budget_.limit()),
-               device_.traits().info.kernel);
+  const bool host = &budget != &budgets_.device;
+  return Error(quota  ? Reason::kQuotaExceeded
+               : host ? Reason::kOutOfHostMemory
+                      : Reason::kOutOfDeviceMemory,
+               "out of %s memory: %s (%d bytes) is needed and the %s uses %s "
+               "of its %s of %s%s",
+               host ? "host" : "GPU", FormatSize(size), size,
+               quota ? "tenant" : "daemon", FormatSize(full.used()),
+               quota ? "quota" : "budget", FormatSize(full.limit()),
+               host ? "" : " on " + device_.traits().info.kernel);
 }
 
 }  // namespace peercopy

@@ -8,9 +8,11 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/log/log.h"
+#include "absl/status/status.h"
 #include "lib/base/mutex.h"
 #include "lib/device/device.h"
 #include "lib/memory/budget.h"
+#include "lib/memory/vault.h"
 
 namespace peercopy {
 
@@ -20,6 +22,15 @@ using BlockPtr = std::shared_ptr<Block>;
 // A buffer's memory: these blocks, one after the other.
 using Storage = absl::InlinedVector<BlockPtr, 1>;
 
+// Where a block is, in terms that outlive the process.
+struct Extent {
+  // Its number in the vault.
+  uint64_t allocation = 0;
+  // Both are 0 for a whole allocation.
+  uint64_t slot_bytes = 0;
+  uint64_t slot = 0;
+};
+
 // Contiguous device or pinned host memory. Whatever uses it holds a reference,
 // which is how memory is kept from reuse until the device is done with it.
 class Block {
@@ -28,7 +39,8 @@ class Block {
   using Charges = std::array<Budget::Charge, 3>;
 
   // A whole allocation.
-  Block(std::unique_ptr<Memory> memory, uint64_t size, Charges charges = {});
+  Block(std::unique_ptr<Memory> memory, uint64_t size, Charges charges = {},
+        Vault::Receipt receipt = {nullptr, {}}, bool needs_pinning = false);
   // A slot in `slab`.
   Block(BlockPtr slab, uint64_t offset, uint64_t size);
 
@@ -40,10 +52,14 @@ class Block {
   }
 
   bool in_slab() const { return slab_ != nullptr; }
-  // Not for a slot. Slow.
-  absl::StatusOr<UniqueFd> Export() const {
-    return allocation_->memory->Export();
-  }
+  Extent extent() const;
+  // Not for a slot.
+  int fd() const { return allocation_->memory->fd(); }
+
+  // Host memory that was taken over is pinned only once a device needs it,
+  // which is slow.
+  bool needs_pinning() const { return allocation().needs_pinning; }
+  absl::Status Pin();
 
   // Whether GrantAccess() has succeeded for `peer`.
   bool HasAccess(const Device& peer) const;
@@ -55,7 +71,10 @@ class Block {
     // Declared first, so that they are refunded after the memory is gone.
     Charges charges;
     std::unique_ptr<Memory> memory;
-    Mutex granting;
+    // Withdrawn first, so that the slow freeing is not left to the keeper.
+    Vault::Receipt receipt;
+    std::atomic<bool> needs_pinning;
+    Mutex changing;
     // One bit for each device ordinal.
     std::atomic<uint64_t> granted = 0;
   };

@@ -23,15 +23,27 @@ absl::StatusOr<BlockPtr> SlabPool::Allocate(
       return TakeSlot(found->second);
     }
   }
-  auto slab = std::make_shared<Slab>();
-  ASSIGN_OR_RETURN(slab->block, new_slab());
+  ASSIGN_OR_RETURN(BlockPtr block, new_slab());
+  MutexLock lock(mutex_);
+  return TakeSlot(Add(std::move(block), slot_bytes));
+}
+
+std::vector<BlockPtr> SlabPool::Adopt(BlockPtr block, uint64_t slot_bytes) {
+  std::vector<BlockPtr> slots;
+  MutexLock lock(mutex_);
+  const std::shared_ptr<Slab> slab = Add(std::move(block), slot_bytes);
+  while (!slab->free_slots.empty()) slots.push_back(TakeSlot(slab));
+  return slots;
+}
+
+std::shared_ptr<SlabPool::Slab> SlabPool::Add(BlockPtr block,
+                                              uint64_t slot_bytes) {
+  auto slab =
+      std::make_shared<Slab>(Key{slot_bytes, slabs_made_++}, std::move(block));
   slab->free_slots.resize(kSlabBytes / slot_bytes);
   std::iota(slab->free_slots.rbegin(), slab->free_slots.rend(), 0);
-
-  MutexLock lock(mutex_);
-  slab->key = {slot_bytes, slabs_made_++};
   with_room_.emplace(slab->key, slab);
-  return TakeSlot(std::move(slab));
+  return slab;
 }
 
 BlockPtr SlabPool::TakeSlot(std::shared_ptr<Slab> slab) {

@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "lib/base/mutex.h"
 #include "lib/base/units.h"
 #include "lib/memory/block.h"
@@ -31,6 +33,14 @@ class SlabPool {
       uint64_t size, absl::FunctionRef<absl::StatusOr<BlockPtr>()> new_slab)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
+  static bool CanBeSlab(uint64_t size, uint64_t slot_bytes) {
+    return size >= kSlabBytes && slot_bytes >= SlotBytes(1) &&
+           slot_bytes <= kMaxSlotBytes;
+  }
+  // Takes over a slab, and gives all its slots in order.
+  std::vector<BlockPtr> Adopt(BlockPtr block, uint64_t slot_bytes)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
  private:
   // The slot size, then the slab's age: older slabs fill first, so that newer
   // ones can empty.
@@ -41,6 +51,8 @@ class SlabPool {
     std::vector<uint16_t> free_slots;
   };
 
+  std::shared_ptr<Slab> Add(BlockPtr block, uint64_t slot_bytes)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   BlockPtr TakeSlot(std::shared_ptr<Slab> slab)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReturnSlot(const std::shared_ptr<Slab>& slab, uint16_t slot)

@@ -1,16 +1,15 @@
 #include "lib/ops/engine.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "lib/base/status.h"
+#include "lib/catalog/takeover.h"
 
 namespace peercopy {
 namespace {
-
-absl::Status ShuttingDown() {
-  return Error(Reason::kShuttingDown, "the daemon is shutting down");
-}
 
 absl::Status Cancelled(const Progress& progress, const Work& work) {
   if (work.overwrites.empty() || progress.bytes_done == 0) {
@@ -24,24 +23,29 @@ absl::Status Cancelled(const Progress& progress, const Work& work) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(
-    std::unique_ptr<Fabric> fabric, Id last_id) {
-  auto engine = absl::WrapUnique(new Engine(std::move(fabric), last_id));
-  for (int device = 0; device < engine->fabric().device_count(); ++device) {
-    ASSIGN_OR_RETURN(std::shared_ptr<Lanes> lanes,
-                     engine->fabric().OpenLanes(device, /*dedicated=*/false));
-    const DeviceInfo& info = engine->fabric().info(device);
-    MutexLock lock(engine->mutex_);
-    engine->catalog_.Commit(KernelRecord{.id = engine->catalog_.NewId(),
-                                         .name = info.kernel,
-                                         .device_uuid = info.uuid,
-                                         .built_in = true,
-                                         .lanes = std::move(lanes)});
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Account& account,
+                                                       Id last_id) {
+  Fabric& fabric = account.fabric();
+  ASSIGN_OR_RETURN(
+      std::shared_ptr<Journal> journal,
+      Journal::Open(fabric.keeper(), account.name(), fabric.slow_executor()));
+  auto engine =
+      absl::WrapUnique(new Engine(account, std::move(journal), last_id));
+  MutexLock lock(engine->mutex_);
+  RETURN_IF_ERROR(TakeOver(account, *engine->journal_, engine->catalog_));
+  for (const LeaseRecord& lease : engine->catalog_.ListLeases()) {
+    engine->watches_.Open(lease, 0);
   }
+engine->oldest_id_ = engine->catalog_.oldest_kernel();
+engine->first_id_ = engine->catalog_.NewId();
   return engine;
 }
 
-Engine::~Engine() { Drain(Duration::zero()); }
+Engine::~Engine() {
+  Refuse(Error(Reason::kShuttingDown, "the daemon is shutting down"));
+  Drain(Clock().Now());
+  account_.vault().SetLocked(true);
+}
 
 OperationPtr Engine::Submit(const Caller& caller, VerbPtr verb) {
   return Enter(caller, std::move(verb), /*tentative=*/false);
@@ -90,19 +94,21 @@ void Engine::Cancel(Operation& operation) {
   Perform(agenda);
 }
 
-void Engine::Drain(Duration grace) {
+void Engine::Refuse(const absl::Status& why) {
   Agenda agenda;
   {
     MutexLock lock(mutex_);
-    draining_ = true;
+    refusal_.Update(why);
     Unpark(0, ~Id{0}, agenda);
     Settle(agenda);
   }
   Perform(agenda);
+}
+
+void Engine::Drain(Instant deadline) {
   std::map<Id, OperationPtr> late;
   {
     Clock clock;
-    const Instant deadline = clock.Now() + grace;
     MutexLock lock(mutex_);
     while (unreplied_ > 0 && clock.Now() < deadline) {
       all_replied_.WaitFor(mutex_, deadline - clock.Now());
@@ -115,6 +121,17 @@ void Engine::Drain(Duration grace) {
   }
   MutexLock lock(mutex_);
   while (unreplied_ > 0) all_replied_.Wait(mutex_);
+  drained_ = true;
+}
+
+absl::Status Engine::status() const {
+  MutexLock lock(mutex_);
+  return Refusal();
+}
+
+absl::Status Engine::Refusal() const {
+  if (!fabric_.health().failed()) return refusal_;
+  return MakeError(Reason::kRecovering, fabric_.health().status().message());
 }
 
 uint64_t Engine::pending_operations() const {
@@ -123,19 +140,16 @@ uint64_t Engine::pending_operations() const {
 }
 
 Scope Engine::ScopeOf(const Operation& operation) {
-  return {operation.caller_, operation.id_, catalog_,
-          ordering_,         watches_,      *fabric_};
+  return {operation.caller_, operation.id_, catalog_, ordering_,
+          watches_,          account_,      fabric_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
-  if (!operation.verb_->releases()) {
-    RETURN_IF_ERROR(fabric_->health().status());
-    if (draining_) return ShuttingDown();
-    if (pending_.size() - parked_.size() >= kMaxPendingOperations) {
-      return Error(Reason::kLimitReached,
-                   "%d operations are pending, which is the limit",
-                   kMaxPendingOperations);
-    }
+  if (!operation.verb_->releases() || drained_) {
+    RETURN_IF_ERROR(Refusal());
+    RETURN_IF_ERROR(CheckCount(pending_.size() - parked_.size(),
+                               account_.quota().operations,
+                               kMaxPendingOperations, "pending operations"));
   }
   if (operation.caller_.lease != 0) {
     RETURN_IF_ERROR(catalog_.FindLease(operation.caller_.lease).status());
@@ -146,7 +160,10 @@ absl::Status Engine::Admit(Operation& operation) {
 void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   Work& work = operation->work_;
   absl::Status& status = operation->status_;
-  if (!operation->verb_->releases()) status = fabric_->health().status();
+  // A wait has changed nothing, and can be made again.
+  if (!operation->verb_->releases() && fabric_.health().failed()) {
+    status = work.awaits != 0 ? Refusal() : fabric_.health().status();
+  }
   if (status.ok()) status = operation->verb_->Check(ScopeOf(*operation), work);
   if (status.ok() && work.awaits != 0) {
     status = Park(*operation);
@@ -170,7 +187,7 @@ void Engine::NoteWrites(const Operation& operation) {
 }
 
 absl::Status Engine::Park(const Operation& operation) {
-  if (draining_) return ShuttingDown();
+  RETURN_IF_ERROR(refusal_);
   if (parked_.size() >= kMaxWaits) {
     return Error(Reason::kLimitReached,
                  "%d calls are waiting, which is the limit", kMaxWaits);
@@ -201,25 +218,28 @@ void Engine::Settle(Agenda& agenda) {
   for (size_t next = 0; next < agenda.to_reply.size(); ++next) {
     Retire(*agenda.to_reply[next], agenda);
   }
-  crowded_.store(pending_.size() - parked_.size() >= kMaxPendingOperations / 2,
-                 std::memory_order_relaxed);
+  catalog_.Flush();
+  crowded_.store(
+      pending_.size() - parked_.size() >= account_.quota().operations / 2,
+      std::memory_order_relaxed);
 }
 
 void Engine::Retire(Operation& operation, Agenda& agenda) {
   const uint64_t erasures = catalog_.erasures();
-  const uint64_t leases = catalog_.lease_count();
   if (operation.status_.ok()) {
     operation.status_ = operation.verb_->Commit(ScopeOf(operation));
   }
+  const std::vector<LeaseRecord> ended = catalog_.TakeEndedLeases();
+  for (const LeaseRecord& lease : ended) watches_.Close(lease);
   pending_.erase(operation.id_);
   for (Ordering::Ticket* ticket : ordering_.Leave(operation)) {
     const auto& released = static_cast<Operation&>(*ticket);
     // One that was cancelled while it waited is on the agenda already.
     if (released.status_.ok()) Check(pending_.at(released.id_), agenda);
   }
-  if (catalog_.lease_count() < leases) CancelThoseOfEndedLeases(agenda);
+  if (!ended.empty()) CancelThoseOfEndedLeases(agenda);
   for (const Id key : catalog_.TakeRisen()) Unpark(key, key, agenda);
-  if (fabric_->health().failed()) Unpark(0, ~Id{0}, agenda);
+  if (fabric_.health().failed()) Unpark(0, ~Id{0}, agenda);
   CollectGarbage(operation.accesses_);
   operation.frees_memory_ =
       catalog_.erasures() != erasures ||
@@ -255,7 +275,7 @@ void Engine::Start(OperationPtr operation) {
   if (!operation->work_.needs_preparing || operation->work_.prepares_quickly) {
     return PrepareAndRun(operation);
   }
-  fabric_->slow_executor().Post(
+  account_.slow_executor().Post(
       [this, operation = std::move(operation)] { PrepareAndRun(operation); });
 }
 
@@ -264,33 +284,50 @@ void Engine::PrepareAndRun(const OperationPtr& operation) {
   Progress& progress = operation->progress_;
   absl::Status status;
   if (work.needs_preparing) {
-    if (!progress.cancelled) status = operation->verb_->Prepare(*fabric_, work);
-    // Only device work tells a refusal by the driver from a fatal error.
-    if (ReasonOf(status) == Reason::kDeviceFailed) {
-      fabric_->Probe(Inspect([](const Catalog& catalog) {
-        return (*catalog.FindKernel(""))->lanes;
-      }));
-    }
+    if (!progress.cancelled) status = operation->verb_->Prepare(account_, work);
     if (progress.cancelled) status.Update(absl::CancelledError());
     if (status.ok() && !work.overwrites.empty()) {
       MutexLock lock(mutex_);
       NoteWrites(*operation);
+      catalog_.Flush();
     }
   }
+  if (status.ok() && !work.steps.empty()) operation->tentative_ = false;
+
+  Storage unpinned;
+  for (const Transfer& step : work.steps) {
+    std::ranges::move(UnpinnedBlocks(step), std::back_inserter(unpinned));
+  }
+  if (!status.ok() || unpinned.empty()) return Run(operation, status);
+  account_.slow_executor().Post([this, operation, unpinned]() mutable {
+    absl::Status pinned;
+    for (const BlockPtr& block : std::exchange(unpinned, {})) {
+      pinned.Update(block->Pin());
+    }
+    Run(operation, pinned);
+  });
+}
+
+void Engine::Run(const OperationPtr& operation, const absl::Status& prepared) {
+  // Only device work tells a refusal by the driver from a fatal error.
+  if (ReasonOf(prepared) == Reason::kDeviceFailed) {
+    fabric_.Probe(fabric_.shared_lanes(account_.devices().front()));
+  }
+  Progress& progress = operation->progress_;
   // Once the last step is submitted, the operation may end at any moment.
-  auto steps = std::move(work.steps);
-  if (!status.ok()) steps.clear();
+  auto steps = std::move(operation->work_.steps);
+  if (!prepared.ok()) steps.clear();
   operation->running_steps_ = std::max<size_t>(steps.size(), 1);
-  if (steps.empty()) return EndStep(operation, status);
-  operation->tentative_ = false;
+  if (steps.empty()) return EndStep(operation, prepared);
   for (const Transfer& step : steps) progress.bytes_total += step.size;
   for (Transfer& step : steps) {
+    step.tenant = reinterpret_cast<uintptr_t>(&account_);
     step.client = operation->caller_.lease != 0 ? operation->caller_.lease
                                                 : operation->id_;
-    fabric_->Submit(std::move(step), progress,
-                    [this, operation](const absl::Status& landed) {
-                      EndStep(operation, landed);
-                    });
+    fabric_.Submit(std::move(step), progress,
+                   [this, operation](const absl::Status& landed) {
+                     EndStep(operation, landed);
+                   });
   }
 }
 
@@ -324,8 +361,8 @@ void Engine::Reply(Operation& operation) {
     return;
   }
   // The caller may count on the memory being back.
-  fabric_->brief_executor().Post([this, reply = std::move(reply)]() mutable {
-    fabric_->FinishFreeing();
+  fabric_.brief_executor().Post([this, reply = std::move(reply)]() mutable {
+    fabric_.FinishFreeing();
     SendReply(std::move(reply));
   });
 }

@@ -8,6 +8,10 @@
 #include <set>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/base/mutex.h"
 #include "lib/catalog/catalog.h"
 #include "lib/ops/ordering.h"
@@ -17,7 +21,6 @@
 
 namespace peercopy {
 
-inline constexpr uint64_t kMaxPendingOperations = 16384;
 // Waits for a counter or a name are counted apart, since they can last for
 // ever.
 inline constexpr uint64_t kMaxWaits = 16384;
@@ -46,7 +49,7 @@ class Operation : private Ordering::Ticket {
 };
 using OperationPtr = std::shared_ptr<Operation>;
 
-// Takes every operation the same way:
+// Takes every operation of one tenant the same way:
 //
 //   admit -> order -> check -> prepare -> run -> commit -> reply
 //
@@ -54,9 +57,11 @@ using OperationPtr = std::shared_ptr<Operation>;
 // during a driver call or a reply.
 class Engine {
  public:
-  // Makes a kernel for each device. Ids start after `last_id`.
-  static absl::StatusOr<std::unique_ptr<Engine>> Create(
-      std::unique_ptr<Fabric> fabric, Id last_id);
+  // Takes over what the keeper has of the account's tenant. Ids start after
+  // `last_id`.
+  static absl::StatusOr<std::unique_ptr<Engine>> Create(Account& account,
+                                                        Id last_id);
+  // Leaves everything with the keeper.
   ~Engine();
 
   // The verb's reply may come before this returns.
@@ -70,9 +75,14 @@ class Engine {
   // Asks it to stop. Its reply still comes only once its memory is quiet.
   void Cancel(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Refuses new operations, gives the pending ones `grace` to finish, cancels
-  // the rest and waits for their replies.
-  void Drain(Duration grace) ABSL_LOCKS_EXCLUDED(mutex_);
+  // From now on, new operations and all waits fail with `why`.
+  void Refuse(const absl::Status& why) ABSL_LOCKS_EXCLUDED(mutex_);
+  // After that: lets the pending ones run until `deadline`, cancels the rest
+  // and waits for their replies. From then on nothing changes, and so leases
+  // outlast their connections.
+  void Drain(Instant deadline) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Why it takes no operations, if it does not.
+  absl::Status status() const ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Calls `look` with the catalog, under the lock.
   template <typename Look>
@@ -83,7 +93,11 @@ class Engine {
   uint64_t pending_operations() const ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether callers that can wait should, to leave room for those that cannot.
   bool crowded() const { return crowded_; }
-  Fabric& fabric() const { return *fabric_; }
+  Account& account() const { return account_; }
+  Fabric& fabric() const { return fabric_; }
+  Journal& journal() const { return *journal_; }
+// Whether an earlier worker could have given out `id`.
+bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
 
  private:
   // What is to be done after the lock is released.
@@ -92,8 +106,13 @@ class Engine {
     absl::InlinedVector<OperationPtr, 2> to_reply;
   };
 
-  Engine(std::unique_ptr<Fabric> fabric, Id last_id)
-      : fabric_(std::move(fabric)), catalog_(last_id) {}
+  Engine(Account& account, std::shared_ptr<Journal> journal, Id last_id)
+      : account_(account),
+        fabric_(account.fabric()),
+        journal_(std::move(journal)),
+        catalog_(last_id, *journal_) {}
+
+  absl::Status Refusal() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   OperationPtr Enter(const Caller& caller, VerbPtr verb, bool tentative)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -125,24 +144,32 @@ class Engine {
   void Perform(Agenda& agenda) ABSL_LOCKS_EXCLUDED(mutex_);
   void Start(OperationPtr operation) ABSL_LOCKS_EXCLUDED(mutex_);
   void PrepareAndRun(const OperationPtr& operation) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Run(const OperationPtr& operation, const absl::Status& prepared)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // Ends the operation if that was its last step.
   void EndStep(OperationPtr operation, const absl::Status& status)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Reply(Operation& operation) ABSL_LOCKS_EXCLUDED(mutex_);
   void SendReply(Task reply) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  const std::unique_ptr<Fabric> fabric_;
+  Account& account_;
+  Fabric& fabric_;
+  const std::shared_ptr<Journal> journal_;
+// The tenant's first, and this worker's.
+Id oldest_id_ = 0;
+Id first_id_ = 0;
   mutable Mutex mutex_;
   CondVar all_replied_;
   Catalog catalog_ ABSL_GUARDED_BY(mutex_);
   Ordering ordering_ ABSL_GUARDED_BY(mutex_);
-  WriteWatches watches_ ABSL_GUARDED_BY(mutex_);
+  WriteWatches watches_ ABSL_GUARDED_BY(mutex_){catalog_};
   std::map<Id, OperationPtr> pending_ ABSL_GUARDED_BY(mutex_);
   // What each of the pending waits awaits, and its id.
   std::set<std::pair<Id, Id>> parked_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> crowded_ = false;
   uint64_t unreplied_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool draining_ ABSL_GUARDED_BY(mutex_) = false;
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
+  bool drained_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace peercopy

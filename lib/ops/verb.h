@@ -7,6 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "lib/base/executor.h"
 #include "lib/catalog/catalog.h"
@@ -24,6 +25,7 @@ struct Scope {
   Catalog& catalog;
   const Ordering& ordering;
   WriteWatches& watches;
+  Account& account;
   Fabric& fabric;
 };
 
@@ -58,7 +60,7 @@ class Verb {
     return absl::OkStatus();
   }
   // Makes slow driver calls, with no lock held.
-  virtual absl::Status Prepare(Fabric& /*fabric*/, Work& /*work*/) {
+  virtual absl::Status Prepare(Account& /*account*/, Work& /*work*/) {
     return absl::OkStatus();
   }
   // After the steps have landed. Changes all that it means to, or nothing.

@@ -5,9 +5,13 @@
 #define PEERCOPY_LIB_OPS_VERBS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
 #include "lib/ops/verb.h"
 #include "peercopy/batch.h"
 #include "peercopy/types.h"
@@ -37,6 +41,8 @@ struct ReadSpec {
   Range range;
   // Called once the size is known, under the engine's lock.
   absl::AnyInvocable<absl::StatusOr<Consumer>(uint64_t size)> make_consumer;
+  // If set, it is asked first, for a pinned block to read into instead.
+  absl::AnyInvocable<BlockPtr(uint64_t size)> find_block;
 };
 VerbPtr Read(ReadSpec spec, Done<uint64_t> done);
 
@@ -70,16 +76,22 @@ struct Mapped {
 };
 VerbPtr Map(BufferRef buffer, bool writable, Done<Mapped> done);
 VerbPtr Lend(std::string device, ForeignMemory memory, Done<BufferInfo> done);
-// Ends a mapping or frees a buffer, if the lease still owns it.
+// Ends a mapping or a lease, or frees a buffer, if the lease still owns it.
 VerbPtr Release(Id id, Done<Id> done);
 
 struct OpenedLease {
   Id id = 0;
   std::optional<BufferInfo> held;
 };
-// `hold` may be empty.
+// `hold` may be empty. The caller's lease, if it has one, owns the new one.
 VerbPtr OpenLease(BufferRef hold, Done<OpenedLease> done);
 VerbPtr CloseLease(Id lease, Done<Id> done);
+// Claims a lease from an earlier worker, and takes back what its requests with
+// `lost_tags` were granted.
+VerbPtr ResumeLease(Id lease, std::vector<uint64_t> lost_tags,
+                    Done<OpenedLease> done);
+// Closes those that nobody has claimed, and gives their number.
+VerbPtr CloseAwaitedLeases(Done<uint64_t> done);
 
 }  // namespace peercopy::verbs
 

@@ -5,7 +5,10 @@
 namespace peercopy {
 
 void WriteWatches::Open(const LeaseRecord& lease, Id operation) {
-  if (lease.held != 0) watches_[lease.held][lease.id].opened_by = operation;
+  if (lease.held == 0) return;
+  Watch& watch = watches_[lease.held][lease.id];
+  watch.opened_by = operation;
+  if (lease.overwritten) watch.written[ByteRange::kMax] = 0;
 }
 
 void WriteWatches::Close(const LeaseRecord& lease) {
@@ -20,6 +23,11 @@ void WriteWatches::NoteWrite(Id buffer, ByteRange range, Id operation) {
   if (found == watches_.end() || range.empty()) return;
   for (auto& [lease, watch] : found->second) {
     if (operation <= watch.opened_by) continue;
+    if (watch.written.empty()) {
+      LeaseRecord record = **catalog_.FindLease(lease);
+      record.overwritten = true;
+      catalog_.Commit(record);
+    }
     const ByteRange absorbs =
         watch.written.size() < kMaxRanges ? range : ByteRange::All();
     ByteRange merged = range;

@@ -7,6 +7,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "lib/base/byte_range.h"
+#include "lib/catalog/catalog.h"
 #include "lib/catalog/records.h"
 
 namespace peercopy {
@@ -18,6 +19,8 @@ class WriteWatches {
  public:
   // Past this many separate ranges, all between them counts as written too.
   static constexpr size_t kMaxRanges = 1024;
+  explicit WriteWatches(Catalog& catalog) : catalog_(catalog) {}
+
   // Writes by operations admitted up to `operation` do not count: every read
   // under the lease is ordered after them.
   void Open(const LeaseRecord& lease, Id operation);
@@ -34,6 +37,9 @@ class WriteWatches {
     absl::btree_map<uint64_t, uint64_t> written;
   };
 
+  // It keeps only whether there was a write, so the next worker counts all the
+  // buffer as written or none.
+  Catalog& catalog_;
   // By buffer, then by lease.
   absl::flat_hash_map<Id, absl::flat_hash_map<Id, Watch>> watches_;
 };

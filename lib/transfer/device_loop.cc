@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "lib/base/spin.h"
@@ -40,18 +41,11 @@ absl::Status DeviceLoop::AddInlet(std::shared_ptr<Inlet> inlet) {
 void DeviceLoop::TakeSubmitted() {
   if (!has_submitted_) return;
   MutexLock lock(mutex_);
-  for (; !submitted_.empty(); ++running_) {
-    Client*& client = clients_by_key_[submitted_.front().client];
-    if (client == nullptr) {
-      const auto ahead = std::find_if(
-          clients_.rbegin(), clients_.rend(),
-          [this](const Client& other) { return other.turns <= fair_share_; });
-      client = &*clients_.emplace(ahead.base(), submitted_.front().client,
-                                  fair_share_);
-    }
-    active_clients_ += client->running.empty();
-    client->running.splice(client->running.end(), submitted_,
-                           submitted_.begin());
+  while (!submitted_.empty()) {
+    Tenant& tenant = tenants_.AddJob(submitted_.front().tenant);
+    Entries& running =
+        tenant.holdings.AddJob(submitted_.front().client).holdings;
+    running.splice(running.end(), submitted_, submitted_.begin());
   }
   for (std::shared_ptr<Inlet>& inlet : new_inlets_) {
     inlets_.push_back(std::move(inlet));
@@ -76,59 +70,44 @@ bool DeviceLoop::Poll() {
   TakeSubmitted();
   bool any_served = false;
   // All the room comes free first, so that no job just takes back its own.
-  for (Client& client : clients_) any_served |= Collect(client);
-  for (Client& client : clients_) any_served |= Issue(client);
-  if (any_served) Reorder();
-  return any_admitted || any_served;
+  for (const auto serve : {&DeviceLoop::Collect, &DeviceLoop::Issue}) {
+    for (Tenant& tenant : tenants_) {
+      for (Client& client : tenant.holdings) {
+        any_served |= (this->*serve)(tenant, client);
+      }
+    }
+  }
+  if (!any_served) return any_admitted;
+  for (Tenant& tenant : tenants_) tenant.holdings.Reorder();
+  tenants_.Reorder();
+  return true;
 }
 
-bool DeviceLoop::Collect(Client& client) {
+bool DeviceLoop::Collect(Tenant& tenant, Client& client) {
   bool any = false;
-  for (auto next = client.running.begin(); next != client.running.end();) {
+  for (auto next = client.holdings.begin(); next != client.holdings.end();) {
     const auto entry = next++;
     any |= Step(entry->job, &Job::Collect);
-    any |= TryFinish(client.running, entry);
+    any |= TryFinish(tenant, client, entry);
   }
   return any;
 }
 
-bool DeviceLoop::Issue(Client& client) {
+bool DeviceLoop::Issue(Tenant& tenant, Client& client) {
   // Jobs that moved go to the back, so those that found no room get it next.
+  Entries& running = client.holdings;
   Entries moved;
-  for (auto next = client.running.begin(); next != client.running.end();) {
+  for (auto next = running.begin(); next != running.end();) {
     const auto entry = next++;
     const double before = entry->job.turns();
     if (!Step(entry->job, &Job::Issue)) continue;
-    client.turns += entry->job.turns() - before;
-    fair_share_ += (entry->job.turns() - before) / active_clients_;
-    moved.splice(moved.end(), client.running, entry);
+    tenants_.Charge(tenant, entry->job.turns() - before);
+    tenant.holdings.Charge(client, entry->job.turns() - before);
+    moved.splice(moved.end(), running, entry);
   }
   const bool any = !moved.empty();
-  client.running.splice(client.running.end(), moved);
+  running.splice(running.end(), moved);
   return any;
-}
-
-void DeviceLoop::Reorder() {
-  if (running_ == 0) fair_share_ = 0;
-  // Clients on different engines drift apart, which must not starve either of
-  // them for long once they meet on one.
-  constexpr double kMostDrift = 64;
-  for (Client& client : clients_) {
-    client.turns = std::clamp(client.turns, fair_share_ - kMostDrift,
-                              fair_share_ + kMostDrift);
-  }
-  // Between its transfers, a client is remembered only while it is ahead.
-  std::erase_if(clients_, [this](const Client& client) {
-    return client.running.empty() &&
-           (running_ == 0 || client.turns <= fair_share_) &&
-           clients_by_key_.erase(client.key) > 0;
-  });
-  const auto fewer_turns = [](const Client& a, const Client& b) {
-    return a.turns < b.turns;
-  };
-  if (!std::ranges::is_sorted(clients_, fewer_turns)) {
-    clients_.sort(fewer_turns);
-  }
 }
 
 bool DeviceLoop::Step(Job& job, absl::StatusOr<bool> (Job::*step)()) {
@@ -138,7 +117,9 @@ bool DeviceLoop::Step(Job& job, absl::StatusOr<bool> (Job::*step)()) {
   return advanced.value_or(true);
 }
 
-bool DeviceLoop::TryFinish(Entries& running, Entries::iterator entry) {
+bool DeviceLoop::TryFinish(Tenant& tenant, Client& client,
+                           Entries::iterator entry) {
+  Entries& running = client.holdings;
   Job& job = entry->job;
   absl::Status status = health_.status();
   if (status.ok() ? !job.finished() : job.cpu_busy()) return false;
@@ -150,8 +131,8 @@ bool DeviceLoop::TryFinish(Entries& running, Entries::iterator entry) {
     job.Abandon();
     abandoned_.splice(abandoned_.end(), running, entry);
   }
-  --running_;
-  active_clients_ -= running.empty();
+  tenant.holdings.EndJob(client);
+  tenants_.EndJob(tenant);
   done(std::move(status));
   return true;
 }
@@ -173,7 +154,7 @@ bool DeviceLoop::Rest() {
   // Whatever comes after this last look wakes us.
   const bool found = Poll() || has_submitted_;
   if (!found && !stopping_) {
-    sleeper_.Sleep(running_ == 0 ? std::nullopt : std::optional(kPause));
+    sleeper_.Sleep(tenants_.idle() ? std::nullopt : std::optional(kPause));
   }
   for (const auto& inlet : inlets_) inlet->SetAsleep(false);
   return found;

@@ -2,17 +2,22 @@
 #define PEERCOPY_LIB_TRANSFER_DEVICE_LOOP_H_
 
 #include <atomic>
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/base/clock.h"
 #include "lib/base/executor.h"
 #include "lib/base/mutex.h"
 #include "lib/memory/staging_pool.h"
+#include "lib/transfer/fair_queue.h"
 #include "lib/transfer/health.h"
 #include "lib/transfer/inlet.h"
 #include "lib/transfer/job.h"
@@ -21,7 +26,7 @@
 namespace peercopy {
 
 // Runs one device's transfers chunk by chunk. Room on the device goes first to
-// the client that has lately had least of it.
+// the tenant, and then to its client, that has lately had least of it.
 class DeviceLoop {
  public:
   // Called on the loop once the transfer's memory is quiet, or after a fatal
@@ -52,31 +57,29 @@ class DeviceLoop {
  private:
   struct Entry {
     Entry(DeviceLoop& loop, Transfer transfer, Progress& progress, Done done)
-        : client(transfer.client),
+        : tenant(transfer.tenant),
+          client(transfer.client),
           job(std::move(transfer), progress, loop.workshop_),
           done(std::move(done)) {}
 
+    uint64_t tenant;
     uint64_t client;
     Job job;
     Done done;
   };
   using Entries = std::list<Entry>;
 
-  struct Client {
-    uint64_t key = 0;
-    // The turns that it has had, on top of the fair share when it came.
-    double turns = 0;
-    Entries running;
-  };
+  using Clients = FairQueue<Entries>;
+  using Client = Clients::Party;
+  using Tenant = FairQueue<Clients>::Party;
 
   // Each goes through the client's jobs, and says whether any moved or ended.
-  bool Collect(Client& client);
-  bool Issue(Client& client);
-  void Reorder();
+  bool Collect(Tenant& tenant, Client& client);
+  bool Issue(Tenant& tenant, Client& client);
   // Gives whether the job moved.
   bool Step(Job& job, absl::StatusOr<bool> (Job::*step)());
   // Ends the job if it can be ended.
-  bool TryFinish(Entries& running, Entries::iterator entry);
+  bool TryFinish(Tenant& tenant, Client& client, Entries::iterator entry);
   bool PollInlets();
   void TakeSubmitted() ABSL_LOCKS_EXCLUDED(mutex_);
   // Sleeps unless there is work, and says whether there was.
@@ -84,13 +87,7 @@ class DeviceLoop {
 
   Workshop workshop_;
   Health& health_;
-  // In the order in which they are served.
-  std::list<Client> clients_;
-  absl::flat_hash_map<uint64_t, Client*> clients_by_key_;
-  // The turns of a client that had been there all along with an even share.
-  double fair_share_ = 0;
-  uint64_t active_clients_ = 0;
-  uint64_t running_ = 0;
+  FairQueue<Clients> tenants_;
   Entries abandoned_;
   std::vector<std::shared_ptr<Inlet>> inlets_;
   Sleeper sleeper_;

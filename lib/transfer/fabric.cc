@@ -1,6 +1,7 @@
 #include "lib/transfer/fabric.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "absl/algorithm/container.h"
 #include "absl/memory/memory.h"
@@ -10,16 +11,33 @@
 namespace peercopy {
 
 Runtime Runtime::Threaded() {
-  // Eight threads copy as fast as the host link. Four keep one large pinning
-  // from holding up other allocations.
+  // Eight threads copy as fast as the host link. Slow calls get threads as the
+  // tenants need them.
   return {.clock = std::make_unique<Clock>(),
-          .slow = std::make_unique<ThreadPool>(4),
+          .slow = std::make_unique<ThreadPool>(64),
           .brief = std::make_unique<ThreadPool>(2),
           .cpu = std::make_unique<ThreadPool>(std::min(UsableCores(), 8))};
 }
 
+absl::Status FabricOptions::Check(int devices) const {
+  if (staging_bytes / slot_bytes < 2) {
+    return Error(Reason::kInvalidRequest,
+                 "staging memory of %s is less than two slots of %s",
+                 FormatSize(staging_bytes), FormatSize(slot_bytes));
+  }
+  // Four slots more are for a device's tables and scratch block.
+  const uint64_t each = host_budget / devices;
+  if (staging_bytes <= each && 4 * slot_bytes <= each - staging_bytes) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kOutOfHostMemory,
+               "host memory of %s is too little for %d staging pools of %s",
+               FormatSize(host_budget), devices, FormatSize(staging_bytes));
+}
+
 absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Create(
-    Platform platform, const FabricOptions& options, Runtime runtime) {
+    Platform platform, const FabricOptions& options, Runtime runtime,
+    Keeper& keeper) {
   for (const auto& [a, b] : options.disabled_links) {
     for (const int ordinal : {a, b}) {
       if (std::ranges::none_of(platform.devices, [ordinal](const auto& device) {
@@ -30,29 +48,41 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Create(
       }
     }
   }
+  RETURN_IF_ERROR(options.Check(platform.devices.size()));
   auto fabric = absl::WrapUnique(
-      new Fabric(std::move(platform), options, std::move(runtime)));
+      new Fabric(std::move(platform), options, std::move(runtime), keeper));
   for (int device = 0; device < fabric->device_count(); ++device) {
     RETURN_IF_ERROR(Annotate(fabric->AddLoop(device, options),
                              "cannot make the staging pool"));
   }
-  fabric->router_.emplace(fabric->platform_, fabric->TestLinks(options));
+  ASSIGN_OR_RETURN(std::vector<Link> links, fabric->TestLinks(options));
+  fabric->router_.emplace(fabric->platform_, std::move(links));
+  for (int device = 0; device < fabric->device_count(); ++device) {
+    ASSIGN_OR_RETURN(fabric->shared_lanes_.emplace_back(),
+                     fabric->OpenLanes(device, /*dedicated=*/false));
+  }
   fabric->FinishFreeing();
   return fabric;
 }
 
-Fabric::Fabric(Platform platform, const FabricOptions& options, Runtime runtime)
+Fabric::Fabric(Platform platform, const FabricOptions& options, Runtime runtime,
+               Keeper& keeper)
     : platform_(std::move(platform)),
       runtime_(std::move(runtime)),
       slot_bytes_(options.slot_bytes),
       time_sliced_(options.time_sliced),
+      stall_limit_(options.stall_limit),
+      keeper_(keeper),
       host_budget_(options.host_budget),
       descriptors_(options.descriptors),
       reaper_(*runtime_.brief),
-      link_tester_(std::make_unique<LinkTester>(*runtime_.clock)) {
+      link_tester_(std::make_unique<LinkTester>(*runtime_.clock, keeper)) {
   for (const auto& device : platform_.devices) {
-    allocators_.push_back(std::make_unique<Allocator>(*device, host_budget_,
-                                                      descriptors_, reaper_));
+    Budget& budget =
+        device_budgets_.emplace_back(device->traits().info.memory_bytes);
+    allocators_.push_back(std::make_unique<Allocator>(
+        *device, Allocator::Budgets{budget, host_budget_, descriptors_},
+        reaper_, nullptr));
   }
 }
 
@@ -67,15 +97,12 @@ Fabric::~Fabric() {
   runtime_.cpu->Stop();
   // What these hold goes back to the allocators.
   loops_.clear();
+  shared_lanes_.clear();
   link_tester_.reset();
   reaper_.Drain();
 }
 
 absl::Status Fabric::AddLoop(int device, const FabricOptions& options) {
-  if (options.staging_bytes / slot_bytes_ < 2) {
-    return Error(Reason::kInvalidRequest, "%s is less than two slots of %s",
-                 FormatSize(options.staging_bytes), FormatSize(slot_bytes_));
-  }
   ASSIGN_OR_RETURN(
       BlockPtr pinned,
       allocator(device).AllocateWhole(
@@ -101,7 +128,8 @@ absl::Status Fabric::AddLoop(int device, const FabricOptions& options) {
   return absl::OkStatus();
 }
 
-std::vector<Link> Fabric::TestLinks(const FabricOptions& options) {
+absl::StatusOr<std::vector<Link>> Fabric::TestLinks(
+    const FabricOptions& options) {
   std::vector<Link> links;
   for (int from = 0; from < device_count(); ++from) {
     for (int to = 0; to < device_count(); ++to) {
@@ -119,8 +147,9 @@ std::vector<Link> Fabric::TestLinks(const FabricOptions& options) {
         links.push_back(
             {LinkState::kDisabled, "the operator switched peer access off"});
       } else {
-        links.push_back(link_tester_->Test({source, allocator(from)},
-                                           {destination, allocator(to)}));
+        ASSIGN_OR_RETURN(links.emplace_back(),
+                         link_tester_->TestOnce({source, allocator(from)},
+                                                {destination, allocator(to)}));
       }
     }
   }
@@ -131,7 +160,7 @@ TopologyInfo Fabric::Topology() const {
   TopologyInfo topology;
   for (int from = 0; from < device_count(); ++from) {
     topology.devices.push_back(info(from));
-    topology.devices.back().allocated_bytes = allocators_[from]->device_bytes();
+    topology.devices.back().allocated_bytes = device_budgets_[from].used();
     for (int to = 0; to < device_count(); ++to) {
       if (from == to) continue;
       const Link& link = router_->link(from, to);
@@ -163,7 +192,8 @@ absl::StatusOr<std::shared_ptr<Lanes>> Fabric::OpenLanes(int device,
                      lanes->context->CreateStream());
     *lane = std::make_unique<Lane>(
         std::move(stream), *backlog,
-        time_sliced_ ? &router_->contention(device) : nullptr, clock());
+        time_sliced_ ? &router_->contention(device) : nullptr, clock(),
+        stall_limit_);
   }
   return reaper_.Adopt(std::move(lanes));
 }

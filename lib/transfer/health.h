@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "lib/base/mutex.h"
@@ -20,10 +21,9 @@ class Health {
   void Fail(const absl::Status& cause) ABSL_LOCKS_EXCLUDED(mutex_) {
     MutexLock lock(mutex_);
     if (failed_) return;
-    failure_ =
-        Error(Reason::kDeviceFailed,
-              "the daemon stopped serving after a fatal device error: %s",
-              cause.message());
+    failure_ = Error(Reason::kDeviceFailed,
+                     "the daemon's worker met a fatal device error: %s",
+                     cause.message());
     failed_ = true;
     if (listener_) listener_(failure_);
   }

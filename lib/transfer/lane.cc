@@ -48,10 +48,10 @@ absl::Status Lane::NoteFruitlessPoll() {
     waiting_since_ = last_look_ = clock_.Now();
   }
   waited_ = std::exchange(last_look_, clock_.Now()) - waiting_since_;
-  if (waited_ < kStallLimit) return absl::OkStatus();
+  if (waited_ < stall_limit_) return absl::OkStatus();
   return Error(Reason::kDeviceFailed,
                "device work did not finish in %g seconds",
-               Seconds(kStallLimit));
+               Seconds(stall_limit_));
 }
 
 }  // namespace peercopy

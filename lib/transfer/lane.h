@@ -1,12 +1,17 @@
 #ifndef PEERCOPY_LIB_TRANSFER_LANE_H_
 #define PEERCOPY_LIB_TRANSFER_LANE_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <utility>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/base/clock.h"
 #include "lib/base/mutex.h"
 #include "lib/base/units.h"
@@ -55,15 +60,14 @@ class Backlog {
 // A stream that device loops share.
 class Lane {
  public:
-  // Work that takes this long is taken never to finish.
-  static constexpr Duration kStallLimit = std::chrono::seconds(60);
-
-  // `contention` may be null.
+  // `contention` may be null. Work that takes `stall_limit` is taken never to
+  // finish.
   Lane(std::unique_ptr<Stream> stream, Backlog& backlog, Contention* contention,
-       Clock& clock)
+       Clock& clock, Duration stall_limit)
       : backlog_(backlog),
         contention_(contention),
         clock_(clock),
+        stall_limit_(stall_limit),
         stream_(std::move(stream)) {}
 
   bool HasRoom(bool small) const { return backlog_.HasRoom(small); }
@@ -90,6 +94,7 @@ class Lane {
   Backlog& backlog_;
   Contention* const contention_;
   Clock& clock_;
+  const Duration stall_limit_;
   std::atomic<uint64_t> landed_ = 0;
 
   Mutex mutex_;

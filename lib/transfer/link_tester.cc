@@ -8,6 +8,7 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/types/span.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
@@ -16,6 +17,7 @@ namespace peercopy {
 namespace {
 
 constexpr uint64_t kTestBytes = 2 * kMiB;
+constexpr char kPassed[] = "the link carried test bytes correctly";
 
 absl::Span<char> Bytes(const BlockPtr& pinned) {
   return {HostPointer(pinned->address()), kTestBytes};
@@ -110,8 +112,30 @@ class LinkTester::Trial {
   Side destination_;
 };
 
-LinkTester::LinkTester(Clock& clock) : clock_(clock) {}
+LinkTester::LinkTester(Clock& clock, Keeper& keeper)
+    : clock_(clock), keeper_(keeper) {}
 LinkTester::~LinkTester() = default;
+
+absl::StatusOr<Link> LinkTester::TestOnce(End source, End destination) {
+  const std::string key =
+      absl::StrCat(kLinkKeys, source.device.traits().info.uuid, "/",
+                   destination.device.traits().info.uuid);
+  ASSIGN_OR_RETURN(Kept verdict, keeper_.Get(key));
+  if (!verdict.text.empty()) {
+    return Link{
+        verdict.text == kPassed ? LinkState::kVerified : LinkState::kFailed,
+        std::move(verdict.text)};
+  }
+  RETURN_IF_ERROR(keeper_.Put(key, "a worker died during the link's test"));
+  Link link = Test(source, destination);
+  if (link.state == LinkState::kUnavailable) {
+    // It could not be tested, and gets another chance.
+    keeper_.Erase(key);
+  } else {
+    RETURN_IF_ERROR(keeper_.Put(key, link.reason));
+  }
+  return link;
+}
 
 Link LinkTester::Test(End source, End destination) {
   if (!source.device.CanAccess(destination.device)) {
@@ -135,7 +159,7 @@ Link LinkTester::Test(End source, End destination) {
                             "IOMMU or PCIe ACS is a common cause",
                             *wrong, kTestBytes)};
   }
-  return {LinkState::kVerified, "the link carried test bytes correctly"};
+  return {LinkState::kVerified, kPassed};
 }
 
 }  // namespace peercopy

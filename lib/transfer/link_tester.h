@@ -1,11 +1,14 @@
 #ifndef PEERCOPY_LIB_TRANSFER_LINK_TESTER_H_
 #define PEERCOPY_LIB_TRANSFER_LINK_TESTER_H_
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "lib/base/clock.h"
+#include "lib/base/keeper.h"
 #include "lib/device/device.h"
 #include "lib/memory/allocator.h"
 #include "peercopy/types.h"
@@ -29,16 +32,20 @@ class LinkTester {
     Allocator& allocator;
   };
 
-  explicit LinkTester(Clock& clock);
+  LinkTester(Clock& clock, Keeper& keeper);
   ~LinkTester();
 
   // Tests one direction, with the kind of memory and the call used in service.
-  Link Test(End source, End destination);
+  // The keeper remembers the verdict, even that the test killed its process.
+  absl::StatusOr<Link> TestOnce(End source, End destination);
 
  private:
   class Trial;
 
+  Link Test(End source, End destination);
+
   Clock& clock_;
+  Keeper& keeper_;
   std::vector<std::unique_ptr<Trial>> unfinished_;
 };
 

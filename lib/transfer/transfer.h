@@ -1,6 +1,7 @@
 #ifndef PEERCOPY_LIB_TRANSFER_TRANSFER_H_
 #define PEERCOPY_LIB_TRANSFER_TRANSFER_H_
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -81,9 +82,32 @@ struct Transfer {
   // For a batch, of whose two regions only the lanes and locations count.
   std::vector<Strand> strands;
   std::shared_ptr<const void> segments_owner;
-  // Transfers with the same key take their turns as one.
+  // Tenants share a device evenly, and so do the clients within each.
+  uint64_t tenant = 0;
   uint64_t client = 0;
 };
+
+// The blocks that must be pinned before the transfer can run.
+inline Storage UnpinnedBlocks(const Transfer& transfer) {
+  const Region* source = std::get_if<Region>(&transfer.source);
+  const Region* destination = std::get_if<Region>(&transfer.destination);
+  Storage unpinned;
+  if (source == nullptr || destination == nullptr ||
+      source->location == destination->location) {
+    return unpinned;
+  }
+  const auto add = [&unpinned](const Storage& storage) {
+    for (const BlockPtr& block : storage) {
+      if (block->needs_pinning()) unpinned.push_back(block);
+    }
+  };
+  const bool upload = source->location == Location::kHost;
+  add((upload ? source : destination)->storage);
+  for (const Strand& strand : transfer.strands) {
+    add(upload ? strand.source : strand.destination);
+  }
+  return unpinned;
+}
 
 // Shared between a running transfer and whoever watches it.
 struct Progress {

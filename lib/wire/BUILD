@@ -4,11 +4,12 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = [
         "//client:__subpackages__",
-        "//server:__pkg__",
+        "//server:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [
         "//lib/base",
         "//proto:service",
+        "@conda//:openssl",
     ],
 )

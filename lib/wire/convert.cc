@@ -191,6 +191,9 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
   out->set_host_budget_bytes(info.host_budget_bytes);
   out->set_staging_bytes(info.staging_bytes);
   out->set_mapping_count(info.mapping_count);
+  out->set_worker_pid(info.worker_pid);
+  out->set_worker_restarts(info.worker_restarts);
+  out->set_tenant(info.tenant);
   v1::Limits* limits = out->mutable_limits();
   limits->set_max_write_bytes(info.limits.max_write_bytes);
   limits->set_max_read_bytes(info.limits.max_read_bytes);
@@ -208,6 +211,8 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out) {
   limits->set_max_batch_segments(info.limits.max_batch_segments);
   limits->set_max_batch_parts(info.limits.max_batch_parts);
   limits->set_max_broadcast_targets(info.limits.max_broadcast_targets);
+  limits->set_max_calls(info.limits.max_calls);
+  limits->set_max_connections(info.limits.max_connections);
 }
 
 ServerInfo FromProto(const v1::ServerInfo& info) {
@@ -237,8 +242,31 @@ ServerInfo FromProto(const v1::ServerInfo& info) {
                      .max_waits = limits.max_waits(),
                      .max_batch_segments = limits.max_batch_segments(),
                      .max_batch_parts = limits.max_batch_parts(),
-                     .max_broadcast_targets = limits.max_broadcast_targets()},
-          .mapping_count = info.mapping_count()};
+                     .max_broadcast_targets = limits.max_broadcast_targets(),
+                     .max_calls = limits.max_calls(),
+                     .max_connections = limits.max_connections()},
+          .mapping_count = info.mapping_count(),
+          .worker_pid = info.worker_pid(),
+          .worker_restarts = info.worker_restarts(),
+          .tenant = info.tenant()};
+}
+
+void ToProto(const TenantInfo& tenant, v1::Tenant* out) {
+  out->set_name(tenant.name);
+  out->set_configured(tenant.configured);
+  out->set_buffer_count(tenant.buffer_count);
+  out->set_device_bytes(tenant.device_bytes);
+  out->set_host_bytes(tenant.host_bytes);
+  out->set_pending_operations(tenant.pending_operations);
+}
+
+TenantInfo FromProto(const v1::Tenant& tenant) {
+  return {.name = tenant.name(),
+          .configured = tenant.configured(),
+          .buffer_count = tenant.buffer_count(),
+          .device_bytes = tenant.device_bytes(),
+          .host_bytes = tenant.host_bytes(),
+          .pending_operations = tenant.pending_operations()};
 }
 
 void ToProto(const absl::Status& error, v1::Error* out) {

@@ -3,6 +3,9 @@
 #ifndef PEERCOPY_LIB_WIRE_CONVERT_H_
 #define PEERCOPY_LIB_WIRE_CONVERT_H_
 
+#include <optional>
+
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "peercopy/batch.h"
 #include "peercopy/types.h"
@@ -21,6 +24,7 @@ void ToProto(const KernelInfo& kernel, v1::Kernel* out);
 void ToProto(const CopyResult& result, v1::CopyResult* out);
 void ToProto(const TopologyInfo& topology, v1::GetTopologyResponse* out);
 void ToProto(const ServerInfo& info, v1::ServerInfo* out);
+void ToProto(const TenantInfo& tenant, v1::Tenant* out);
 void ToProto(const absl::Status& error, v1::Error* out);
 
 // Requests may hold enum values that this version does not know.
@@ -37,6 +41,7 @@ KernelInfo FromProto(const v1::Kernel& kernel);
 CopyResult FromProto(const v1::CopyResult& result);
 TopologyInfo FromProto(const v1::GetTopologyResponse& topology);
 ServerInfo FromProto(const v1::ServerInfo& info);
+TenantInfo FromProto(const v1::Tenant& tenant);
 absl::Status FromProto(const v1::Error& error);
 
 // For the requests that have `offset` and an optional `size`.

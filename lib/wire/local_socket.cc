@@ -1,77 +1,22 @@
 #include "lib/wire/local_socket.h"
 
-#include <sys/socket.h>
-
-#include <cerrno>
-#include <cstring>
-#include <string>
+#include "lib/base/status.h"
 
 namespace peercopy::wire {
-namespace {
-
-constexpr size_t kMaxPacketBytes = 8192;
-
-struct alignas(cmsghdr) Control {
-  char bytes[CMSG_SPACE(kMaxDescriptors * sizeof(int))];
-};
-
-}  // namespace
 
 absl::Status SendPacket(int socket,
                         const google::protobuf::MessageLite& message,
                         absl::Span<const int> descriptors) {
-  if (descriptors.size() > kMaxDescriptors) {
-    return absl::InvalidArgumentError("too many descriptors");
-  }
-  std::string bytes = message.SerializeAsString();
-  iovec part{bytes.data(), bytes.size()};
-  msghdr packet{.msg_iov = &part, .msg_iovlen = 1};
-  Control control{};
-  if (!descriptors.empty()) {
-    const size_t size = descriptors.size() * sizeof(int);
-    packet.msg_control = control.bytes;
-    packet.msg_controllen = CMSG_SPACE(size);
-    cmsghdr* header = CMSG_FIRSTHDR(&packet);
-    *header = {.cmsg_len = CMSG_LEN(size),
-               .cmsg_level = SOL_SOCKET,
-               .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), descriptors.data(), size);
-  }
-  if (TEMP_FAILURE_RETRY(sendmsg(socket, &packet, MSG_NOSIGNAL)) < 0) {
-    return absl::ErrnoToStatus(errno, "sendmsg");
-  }
-  return absl::OkStatus();
+  return peercopy::SendPacket(socket, message.SerializeAsString(), descriptors);
 }
 
 absl::StatusOr<std::vector<UniqueFd>> ReceivePacket(
     int socket, google::protobuf::MessageLite& message) {
-  char bytes[kMaxPacketBytes];
-  iovec part{bytes, sizeof bytes};
-  Control control;
-  msghdr packet{.msg_iov = &part,
-                .msg_iovlen = 1,
-                .msg_control = control.bytes,
-                .msg_controllen = sizeof control};
-  const ssize_t size =
-      TEMP_FAILURE_RETRY(recvmsg(socket, &packet, MSG_CMSG_CLOEXEC));
-  if (size < 0) return absl::ErrnoToStatus(errno, "recvmsg");
-
-  std::vector<UniqueFd> descriptors;
-  const cmsghdr* header = CMSG_FIRSTHDR(&packet);
-  if (header != nullptr && header->cmsg_level == SOL_SOCKET &&
-      header->cmsg_type == SCM_RIGHTS) {
-    for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
-      int fd;
-      std::memcpy(&fd, CMSG_DATA(header) + at, sizeof fd);
-      descriptors.emplace_back(fd);
-    }
-  }
-  if (size == 0) return absl::UnavailableError("the connection was closed");
-  if ((packet.msg_flags & MSG_TRUNC) != 0 ||
-      !message.ParseFromArray(bytes, size)) {
+  ASSIGN_OR_RETURN(Packet packet, peercopy::ReceivePacket(socket));
+  if (!message.ParseFromString(packet.bytes)) {
     return absl::DataLossError("a packet is malformed");
   }
-  return descriptors;
+  return std::move(packet.descriptors);
 }
 
 }  // namespace peercopy::wire

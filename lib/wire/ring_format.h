@@ -8,6 +8,8 @@
 #include <cstdint>
 
 #include "lib/base/names.h"
+#include "lib/base/shared_memory.h"
+#include "lib/base/units.h"
 
 namespace peercopy::wire {
 
@@ -16,6 +18,8 @@ inline constexpr uint32_t kLocalVersion = 1;
 
 // How many operations a client can have in flight.
 inline constexpr uint32_t kRingSlots = 1024;
+// And how many requests on its socket.
+inline constexpr uint32_t kMaxSocketRequests = 128;
 // A slot can have a stale cancellation, an operation and its cancellation
 // queued.
 inline constexpr uint32_t kRingEntries = 4 * kRingSlots;
@@ -28,7 +32,8 @@ enum class RingKind : uint8_t {
   kBarrier,
   // Gives the source's description, as that of a new buffer.
   kDescribe,
-  // Ends the mapping, or frees the leased buffer, whose id is `source`.
+  // Ends the mapping or lease, or frees the leased buffer, whose id is
+  // `source`.
   kRelease,
   kRaiseCounter,
   // For the counter, or the source's name, to reach `size`.
@@ -109,10 +114,15 @@ struct RingMemory {
   alignas(64) std::atomic<uint32_t> events;
   std::atomic<uint32_t> sleepers;
 
+  // How many requests the daemon has begun on. After a crash, the rest are
+  // known not to have run.
+  alignas(64) std::atomic<uint64_t> taken;
   Sequenced<RingRequest> requests[kRingEntries];
   Sequenced<RingOutcome> outcomes[kRingSlots];
   RingText texts[kRingSlots];
 };
+
+inline constexpr uint64_t kRingBytes = RoundUp(sizeof(RingMemory), kPageBytes);
 
 // Changes `events` and wakes those who sleep on it.
 void Announce(RingMemory& ring);

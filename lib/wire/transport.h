@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -34,6 +35,8 @@ inline constexpr std::pair<const char*, int> kChannelArguments[] = {
 
 // The reason travels in this trailer.
 inline constexpr char kReasonKey[] = "peercopy-reason";
+// With this header the operator acts as a tenant.
+inline constexpr char kTenantKey[] = "peercopy-tenant";
 grpc::Status ToGrpc(const absl::Status& status,
                     grpc::ServerContextBase& context);
 absl::Status FromGrpc(const grpc::Status& status,

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "lib/base/mutex.h"
+#include "lib/ops/verbs.h"
 #include "lib/wire/ring_format.h"
 #include "peercopy/types.h"
 
@@ -24,7 +26,9 @@ class RingOutcomes {
     uint64_t bytes = 0;
   };
 
-  explicit RingOutcomes(wire::RingMemory& ring) : ring_(ring) {}
+  // The ring has had `completed` outcomes already.
+  RingOutcomes(wire::RingMemory& ring, uint64_t completed)
+      : ring_(ring), claimed_(completed), completed_(completed) {}
 
   // False if the slot is in use. Only the ring's reader calls these three.
   bool Claim(uint16_t slot);
@@ -50,10 +54,10 @@ class RingOutcomes {
 
   wire::RingMemory& ring_;
   std::array<std::atomic<bool>, wire::kRingSlots> owed_{};
-  uint64_t claimed_ = 0;
+  uint64_t claimed_;
   Mutex mutex_;
   // It changes only under the lock.
-  std::atomic<uint64_t> completed_ = 0;
+  std::atomic<uint64_t> completed_;
 };
 
 }  // namespace peercopy

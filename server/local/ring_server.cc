@@ -4,12 +4,14 @@
 
 #include <cerrno>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "absl/memory/memory.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/wire/batch_format.h"
+#include "server/door.h"
 
 namespace peercopy {
 
@@ -17,43 +19,49 @@ using wire::RingKind;
 using wire::RingRequest;
 
 absl::StatusOr<std::shared_ptr<RingServer>> RingServer::Create(
-    Engine& engine, const Caller& caller, Task hang_up) {
-  constexpr uint64_t kBytes = RoundUp(sizeof(wire::RingMemory), kPageBytes);
-  Budget::Charge charge = engine.fabric().host_budget().Reserve(kBytes);
-  if (!charge) {
-    return Error(Reason::kOutOfHostMemory,
-                 "the daemon's host memory budget has no room for a ring");
-  }
-  ASSIGN_OR_RETURN(SharedMemory memory, SharedMemory::Create(kBytes));
+    Engine& engine, const Caller& caller, Ring ring, Task hang_up) {
   UniqueFd doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!doorbell.valid()) return absl::ErrnoToStatus(errno, "eventfd");
   return engine.fabric().reaper().Adopt(absl::WrapUnique(
-      new RingServer(engine, caller, std::move(hang_up), std::move(charge),
-                     std::move(memory), std::move(doorbell))));
+      new RingServer(engine, caller, std::move(ring), std::move(hang_up),
+                     std::move(doorbell))));
 }
 
-RingServer::RingServer(Engine& engine, const Caller& caller, Task hang_up,
-                       Budget::Charge charge, SharedMemory memory,
-                       UniqueFd doorbell)
+RingServer::RingServer(Engine& engine, const Caller& caller, Ring ring,
+                       Task hang_up, UniqueFd doorbell)
     : engine_(engine),
       caller_(caller),
       hang_up_(std::move(hang_up)),
-      charge_(std::move(charge)),
-      memory_(std::move(memory)),
+      charge_(std::move(ring.charge)),
+      memory_(std::move(ring.memory)),
       ring_(*reinterpret_cast<wire::RingMemory*>(memory_.data())),
       doorbell_(std::move(doorbell)),
-      outcomes_(ring_),
-      coalescer_(engine, caller, [this](uint16_t slot, CopySpec spec) {
-        Submit(slot,
-               verbs::Copy(std::move(spec), Completing<CopyResult>(slot)));
-      }) {
+      outcomes_(ring_, ring.outcomes),
+      coalescer_(engine, caller,
+                 [this](uint16_t slot, CopySpec spec) {
+                   Submit(slot, verbs::Copy(std::move(spec),
+                                            Completing<CopyResult>(slot)));
+                 }),
+      taken_(ring.requests) {
   SetAsleep(true);
+}
+
+void RingServer::TakeNoMore() {
+  leaving_ = true;
+  while (!closed_) {
+    engine_.fabric().WakeForInlets();
+    std::this_thread::yield();
+  }
 }
 
 bool RingServer::Poll() {
   // Then other rings, and the transfers, get their turn.
   constexpr uint64_t kMostTaken = 256;
   constexpr uint64_t kMostSubmitted = 32;
+  if (leaving_) {
+    SubmitHeld(/*all=*/true);
+    Close();
+  }
   const uint64_t first = taken_;
   for (submitted_ = 0;
        taken_ - first < kMostTaken && submitted_ < kMostSubmitted && !closed_;
@@ -65,6 +73,7 @@ bool RingServer::Poll() {
     // Keeps the compiler from reading the shared entry again instead.
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (MustWait(request)) break;
+    ring_.taken.store(taken_ + 1, std::memory_order_release);
     if (!Accept(request)) {
       Close();
       hang_up_();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string_view>
 
+#include "absl/status/statusor.h"
 #include "lib/base/mutex.h"
 #include "lib/base/shared_memory.h"
 #include "lib/base/unique_fd.h"
@@ -23,11 +24,21 @@ namespace peercopy {
 class RingServer final : public Inlet,
                          public std::enable_shared_from_this<RingServer> {
  public:
+  // A client's memory, and how many entries each of its queues has had.
+  struct Ring {
+    SharedMemory memory;
+    Budget::Charge charge;
+    uint64_t requests = 0;
+    uint64_t outcomes = 0;
+  };
+
   // `hang_up` is called, on the loop, if the client breaks the protocol.
   static absl::StatusOr<std::shared_ptr<RingServer>> Create(
-      Engine& engine, const Caller& caller, Task hang_up);
+      Engine& engine, const Caller& caller, Ring ring, Task hang_up);
 
-  int memory_fd() const { return memory_.fd(); }
+  // Returns once all that was taken has been submitted, and leaves the rest to
+  // another worker.
+  void TakeNoMore();
   // After this returns, nothing more is taken from the ring.
   void Close() { closed_ = true; }
 
@@ -37,8 +48,8 @@ class RingServer final : public Inlet,
   bool closed() const override { return closed_; }
 
  private:
-  RingServer(Engine& engine, const Caller& caller, Task hang_up,
-             Budget::Charge charge, SharedMemory memory, UniqueFd doorbell);
+  RingServer(Engine& engine, const Caller& caller, Ring ring, Task hang_up,
+             UniqueFd doorbell);
 
   bool MustWait(const wire::RingRequest& request) const;
   // False if the request is malformed.
@@ -60,11 +71,12 @@ class RingServer final : public Inlet,
   const SharedMemory memory_;
   wire::RingMemory& ring_;
   const UniqueFd doorbell_;
+  std::atomic<bool> leaving_ = false;
   std::atomic<bool> closed_ = false;
   RingOutcomes outcomes_;
   // The rest is used only by the loop.
   Coalescer coalescer_;
-  uint64_t taken_ = 0;
+  uint64_t taken_;
   uint64_t submitted_ = 0;
   std::array<OperationPtr, wire::kRingSlots> operations_;
 };

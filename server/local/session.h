@@ -1,43 +1,52 @@
 #ifndef PEERCOPY_SERVER_LOCAL_SESSION_H_
 #define PEERCOPY_SERVER_LOCAL_SESSION_H_
 
-#include <atomic>
 #include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
 
-#include "lib/base/unique_fd.h"
-#include "lib/ops/engine.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "peercopy/local/v1/local.pb.h"
 #include "server/lease_closer.h"
 #include "server/local/ring_server.h"
+#include "server/tenants.h"
 
 namespace peercopy {
 
-// One local client: its socket, its lease and its ring. The listener's thread
-// calls it; replies are sent from wherever operations finish.
+// One local client: its socket, its lease and its ring. The door's thread calls
+// it; replies are sent from wherever operations finish.
 class LocalSession {
  public:
-  // Greets the client. If that fails, tells it why.
-  static absl::StatusOr<std::unique_ptr<LocalSession>> Open(Engine& engine,
-                                                            UniqueFd socket);
+  // `tenant` is the entrance's. With a `refusal`, that is its answer to the
+  // first packet.
+  LocalSession(Tenants& tenants, std::string_view tenant, UniqueFd socket,
+               absl::Status refusal);
   ~LocalSession();
 
-  int socket() const { return socket_->get(); }
   // Takes one packet. An error means that the session is over.
   absl::Status Receive();
+  // Returns once nothing more will be taken from the ring.
+  void TakeNoMore();
 
  private:
-  LocalSession(Engine& engine, UniqueFd socket)
-      : engine_(engine),
-        socket_(std::make_shared<const UniqueFd>(std::move(socket))) {}
+  class Replier;
 
-  absl::Status Greet();
-  VerbPtr Map(const local::v1::Request& request) const;
-  VerbPtr Lend(const local::v1::Request& request) const;
+  absl::Status Open(const local::v1::Open& open,
+                    std::vector<UniqueFd> descriptors);
+  absl::StatusOr<VerbPtr> MakeVerb(const local::v1::Request& request,
+                                   const Replier& reply) const;
 
-  Engine& engine_;
+  Tenants& tenants_;
+  const std::string_view entrance_;
+  const absl::Status refusal_;
   // Pending replies share it, so that its number is not reused under them.
-  const std::shared_ptr<const UniqueFd> socket_;
-  Caller caller_;
+  const SocketPtr socket_;
+
+  // These are set by the first packet.
+  Tenant* tenant_ = nullptr;
+  Id lease_ = 0;
   std::optional<LeaseCloser> closer_;
   std::shared_ptr<RingServer> ring_;
 };

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from compare import MIB, NOT_INSTALLED
@@ -122,8 +123,37 @@ def arrow_flight(size: int, *, writes: bool) -> float:
     return min(times)
 
 
+def nixl(size: int, count: int) -> float:
+    """For each block."""
+    import nixl_reads
+
+    with nixl_reads.scattered(size, count) as read:
+        return median_seconds(read) / count
+
+
+def python_data(size: int, *, writes: bool) -> float:
+    import numpy
+
+    import peercopy
+
+    client = peercopy.Client()
+    data = numpy.resize(numpy.frombuffer(os.urandom(min(size, 9_999_991)), numpy.uint8), size)
+    into = numpy.zeros_like(data)
+    with client.alloc(size) as buffer:
+        write, read = partial(client.write, buffer, data), partial(client.read, buffer, into)
+        write()
+        seconds = median_seconds(write if writes else read)
+        read()
+    assert numpy.array_equal(data, into)
+    return seconds
+
+
 MEASUREMENTS: dict[str, Callable[[int], float]] = {
     "python-copy": python_copy,
+    "python-write": lambda size: python_data(size, writes=True),
+    "python-read": lambda size: python_data(size, writes=False),
+    "nixl-one": lambda size: nixl(size, 1),
+    "nixl-scatter": lambda size: nixl(size, 16384),
     "torch-staged": torch_staged,
     "safetensors": load_safetensors,
     # By default, UCX reads by CUDA IPC only over NVLink.

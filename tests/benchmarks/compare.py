@@ -2,7 +2,7 @@
 """Times peercopy beside its alternatives on a GPU, and prints the ratios.
 
 Run it as tests/compare.py in the folder that `./dev package --tests` makes. An alternative that is
-not installed (ucx_perftest, PyTorch, safetensors, PyArrow) is reported as such.
+not installed (ucx_perftest, PyTorch, safetensors, PyArrow, NIXL) is reported as such.
 """
 
 import argparse
@@ -48,6 +48,11 @@ def output(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True)
 
 
+def script_seconds(name: str, size: int) -> float:
+    # Some libraries log to standard output.
+    return float(output(sys.executable, HERE / "alternatives.py", name, size).splitlines()[-1])
+
+
 @contextmanager
 def serving(socket: Path, *command: object) -> Iterator[str]:
     with subprocess.Popen([str(word) for word in command]) as server:
@@ -78,7 +83,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         return lambda: float(output(HERE / "baselines", name, size, endpoint))
 
     def script(name: str, size: int) -> Timer:
-        return lambda: float(output(sys.executable, HERE / "alternatives.py", name, size))
+        return partial(script_seconds, name, size)
 
     def case(
         name: str, size: int, others: Mapping[str, Callable[[int], Timer]], unit: str = "GB/s"
@@ -100,6 +105,8 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "`cuMemcpyBatchAsync`": partial(baseline, f"batch-{way}"),
             "one gather in process, no checks": partial(baseline, f"gather-{way}"),
         }
+        if way == "d2d":
+            others["NIXL"] = partial(script, "nixl-scatter")
         return case(f"scatter-{way}", small, others)
 
     def while_computing(size: int) -> Timer:
@@ -133,7 +140,7 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "us",
         ),
         "python-4KiB": Case(
-            "us", small, script("python-copy", small), {"the same from C++": bench("ring", small)}
+            "us", small, script("python-copy", small), {"the same from C++": bench("ring", small), "NIXL": script("nixl-one", small)}
         ),
         "ring-rate": case("ring-rate", small, {"UCX put": partial(script, "ucx-put")}, "copies/s"),
         **{f"scatter-{way}": scatter(way) for way in ("d2d", "h2d", "d2h")},

@@ -7,7 +7,7 @@ Run it as tests/sweep.py in the folder that `./dev package --tests` makes, with 
 import argparse
 import json
 
-from compare import HERE, output
+from compare import HERE, output, script_seconds
 
 ROUTES = {
     "direct": "local or peer",
@@ -19,6 +19,8 @@ ROUTES = {
 
 def measure(kind: str, size: int) -> float:
     """In GB/s."""
+    if kind.startswith("python-"):
+        return size / script_seconds(kind, size) / 1e9
     result = json.loads(output(HERE / "../bin/peercopy", "--json", "bench", f"{kind}-{size}"))
     value, unit = (result["results"][0][key] for key in ("value", "unit"))
     return float(size / value / 1e3 if unit == "us" else value)
@@ -40,14 +42,14 @@ def plot(sizes: list[int], speeds: dict[str, list[float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "kinds", nargs="*", metavar="KIND", help="of `peercopy bench`; by default, the routes"
+        "kinds", nargs="*", metavar="KIND", help="of `peercopy bench`, or python-write or python-read; by default, the routes"
     )
     parser.add_argument("--largest", type=int, default=1 << 31, metavar="BYTES")
     parser.add_argument("--plot", metavar="FILE", help="needs Matplotlib")
     arguments = parser.parse_args()
     sizes = [
         size
-        for size in (1, 999, *(5**power + 2 for power in range(6, 16)))
+        for size in (1, 999, *(5**power + 2 for power in range(6, 15)), 1 << 34)
         if size <= arguments.largest
     ]
     print(f"{'GB/s':12}", *(f"{size:>10}" for size in sizes))

@@ -1,6 +1,9 @@
 #include <future>
+#include <mutex>
 #include <numeric>
+#include <stop_token>
 
+#include "absl/strings/str_cat.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
 #include "lib/base/endpoint.h"
@@ -166,6 +169,7 @@ TEST_P(ClientTest, AFatalErrorShowsInHealth) {
   rig->sim().InjectFatalError();
   EXPECT_THAT(client.Copy(a_to_b),
               Fails(Reason::kDeviceFailed, "illegal address"));
+  server->ReportFailure("");
   EXPECT_EQ(Health(), "\x08\x02");
   EXPECT_THAT(client.GetServerInfo().value().failure,
               testing::HasSubstr("illegal address"));
@@ -252,6 +256,8 @@ TEST_P(ClientTest, CallsFollowACopyThatMakesABuffer) {
 TEST_P(ClientTest, AMissingDaemonIsUnreachable) {
   const Lease lease = client.OpenLease().value();
   server.reset();
+  grpc_socket = {};
+  local_socket = {};
   EXPECT_THAT(client.GetServerInfo(), Fails(Reason::kUnreachable, path));
   EXPECT_THAT(client.Copy(a_to_b), Fails(Reason::kUnreachable, path));
   EXPECT_THAT(Client::Connect({path}), Fails(Reason::kUnreachable, path));

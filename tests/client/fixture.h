@@ -1,12 +1,21 @@
 #ifndef PEERCOPY_TESTS_CLIENT_FIXTURE_H_
 #define PEERCOPY_TESTS_CLIENT_FIXTURE_H_
 
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <chrono>
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/endpoint.h"
 #include "peercopy/client.h"
 #include "server/server.h"
 #include "tests/sim/rig.h"
@@ -26,7 +35,31 @@ bool Eventually(Condition condition) {
 class Served : public testing::Test {
  protected:
   explicit Served(bool shared_memory = true) : shared_memory(shared_memory) {}
-  ~Served() override { rig->sim().Pause(false); }
+  ~Served() override {
+    rig->sim().Pause(false);
+    unlink(path.c_str());
+    unlink(LocalSocketPath(path).c_str());
+  }
+
+  std::unique_ptr<Server> Serve() {
+    std::vector<Entrance> entrances;
+    entrances.push_back({std::string(kOperator),
+                         UniqueFd(dup(grpc_socket.get())),
+                         UniqueFd(dup(local_socket.get()))});
+    std::unique_ptr<Server> started =
+        Server::Create(std::move(entrances), {.descriptors = 4096}).value();
+    started->Open({&rig->engine()});
+    return started;
+  }
+
+  // `meanwhile` runs while the daemon has no worker.
+  void ReplaceWorker(const std::function<void()>& meanwhile = [] {}) {
+    server->HandOver();
+    server.reset();
+    meanwhile();
+    ASSERT_OK(rig->ReplaceWorker());
+    server = Serve();
+  }
 
   BufferInfo Put(const char* name, std::string_view bytes,
                  const char* kernel = "") {
@@ -53,9 +86,10 @@ class Served : public testing::Test {
   const uint64_t baseline = rig->UsedBytes();
   const std::string path =
       absl::StrCat("/tmp/peercopy-test-", getpid(), ".sock");
-  const std::unique_ptr<SocketClaim> socket = SocketClaim::Take(path).value();
-  std::unique_ptr<Server> server =
-      Server::Start(rig->engine(), *socket, {}).value();
+  UniqueFd grpc_socket = ListenAt(path, SOCK_STREAM).value();
+  UniqueFd local_socket =
+      ListenAt(LocalSocketPath(path), SOCK_SEQPACKET).value();
+  std::unique_ptr<Server> server = Serve();
   const Client client = Connect();
 };
 

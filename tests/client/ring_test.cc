@@ -1,11 +1,16 @@
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
+#include <chrono>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "lib/base/endpoint.h"
+#include "lib/base/memory_file.h"
 #include "lib/base/shared_memory.h"
+#include "lib/wire/convert.h"
 #include "lib/wire/local_socket.h"
 #include "lib/wire/ring_format.h"
 #include "peercopy/local/v1/local.pb.h"
@@ -20,6 +25,10 @@ using RingTest = Served;
 struct RawRing {
   explicit RawRing(const std::string& path)
       : socket(ConnectToSocket(LocalSocketPath(path), SOCK_SEQPACKET).value()) {
+    local::v1::Open open;
+    open.set_version(wire::kLocalVersion);
+    EXPECT_OK(wire::SendPacket(socket.get(), open, {memory.fd()}));
+    descriptors = wire::ReceivePacket(socket.get(), hello).value();
   }
 
   wire::RingMemory& ring() const {
@@ -29,7 +38,7 @@ struct RawRing {
     auto& entry = ring().requests[pushed % wire::kRingEntries];
     entry.contents = request;
     entry.sequence = ++pushed;
-    eventfd_write(descriptors[1].get(), 1);
+    eventfd_write(descriptors[0].get(), 1);
   }
   bool HungUp() const {
     pollfd closed{.fd = socket.get(), .events = POLLRDHUP};
@@ -38,13 +47,8 @@ struct RawRing {
 
   UniqueFd socket;
   local::v1::Hello hello;
-  std::vector<UniqueFd> descriptors =
-      wire::ReceivePacket(socket.get(), hello).value();
-  SharedMemory memory =
-      SharedMemory::Import({descriptors.data(), 1},
-                           {RoundUp(sizeof(wire::RingMemory), kPageBytes)},
-                           true)
-          .value();
+  std::vector<UniqueFd> descriptors;
+  SharedMemory memory = SharedMemory::Create(wire::kRingBytes).value();
   uint64_t pushed = 0;
 };
 
@@ -218,6 +222,47 @@ TEST_F(RingTest, GarbageHarmsOnlyItsClient) {
   EXPECT_TRUE(Eventually([&] { return raw.HungUp(); }));
   EXPECT_EQ(Get("a"), "kept");
   EXPECT_TRUE(Eventually([&] { return rig->UsedBytes() == used; }));
+}
+
+TEST_F(RingTest, UnreadDescriptorsAreBoundedAndHoldUpNobody) {
+  const BufferInfo buffer = Put("a", "bytes");
+  // Ten blocks, and so as many descriptors to a mapping.
+  ASSERT_OK(client.Map(buffer));
+  for (uint64_t blocks = 2; blocks <= 10; ++blocks) {
+    ASSERT_OK(client.Resize(buffer, blocks * 2 * kMiB));
+  }
+  RawRing raw(path);
+  local::v1::Request request;
+  wire::ToProto(BufferRef(buffer), request.mutable_map()->mutable_buffer());
+  constexpr uint64_t kRequests = 100;
+  for (uint64_t tag = 1; tag <= kRequests; ++tag) {
+    request.set_tag(tag);
+    ASSERT_OK(wire::SendPacket(raw.socket.get(), request));
+  }
+  ASSERT_TRUE(Eventually(
+      [&] { return client.GetServerInfo()->mapping_count == kRequests; }));
+  EXPECT_OK(client.Map(buffer));
+  int refused = 0;
+  for (uint64_t i = 0; i < kRequests; ++i) {
+    local::v1::Response response;
+    ASSERT_OK(wire::ReceivePacket(raw.socket.get(), response));
+    refused += response.error().reason() == "LIMIT_REACHED";
+  }
+  EXPECT_GT(refused, 0);
+}
+
+TEST_F(RingTest, MemoryThatCouldShrinkIsNoRing) {
+  const UniqueFd socket =
+      ConnectToSocket(LocalSocketPath(path), SOCK_SEQPACKET).value();
+  local::v1::Open open;
+  open.set_version(wire::kLocalVersion);
+  ASSERT_OK(wire::SendPacket(
+      socket.get(), open,
+      {MakeMemoryFile(std::string(wire::kRingBytes, 0))->get()}));
+  local::v1::Hello hello;
+  ASSERT_OK(wire::ReceivePacket(socket.get(), hello));
+  EXPECT_THAT(wire::FromProto(hello.error()),
+              Fails(Reason::kInvalidRequest, "sealed"));
 }
 
 TEST_F(RingTest, AClientThatCollectsNothingHoldsUpNobody) {

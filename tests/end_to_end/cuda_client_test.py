@@ -1,6 +1,7 @@
 """The client's use of CUDA, against the fake driver, whose GPU memory the CPU can reach."""
 
 import ctypes
+import random
 import weakref
 
 import pytest
@@ -67,6 +68,15 @@ def test_a_client_with_one_gpu_reaches_the_other_through_the_daemon(client, daem
     with daemon.python(script, env={"FAKE_CUDA": "one-gpu"}) as child:
         refusal, result = child.stdout.read().splitlines()
     assert "cannot see GPU-a1a1a1a1-" in refusal and result == "peer b'bytes'"
+
+
+def test_a_read_by_grpc_gives_its_pinned_blocks_back(daemon):
+    data = random.Random(1).randbytes(40_000_001)
+    daemon.put("a", data)
+    before = daemon.usage()
+    for _ in range(2):
+        assert daemon.get("a", "--no-shared-memory") == data
+    eventually(lambda: daemon.usage() == before)
 
 
 def test_only_the_lent_range_is_touched(client):

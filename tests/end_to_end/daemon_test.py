@@ -1,18 +1,11 @@
 """Starting, stopping and configuring peercopyd."""
 
 import socket
-import subprocess
 import time
 
 import pytest
 
-from conftest import DAEMON, FAKE_DRIVER, MIB, eventually
-
-
-def refusal(*flags, env=None, code=1):
-    done = subprocess.run([DAEMON, *flags], env=env, capture_output=True, text=True, timeout=30)
-    assert done.returncode == code
-    return done.stderr
+from conftest import FAKE_DRIVER, MIB, eventually, refusal
 
 
 def test_the_socket_is_private_and_goes_at_exit(daemon):
@@ -43,8 +36,10 @@ def test_what_others_put_at_the_path_stays(folder):
 def test_a_restart_after_a_kill_never_reuses_an_id(start):
     first = start("--platform", "host")
     old = first.json("alloc", "a", 1)["id"]
+    worker = first.proc("fd/0")
     first.process.kill()
     first.process.wait()
+    eventually(lambda: not worker.exists())
     assert "cannot reach" in first.error(4, "ls")
     second = start("--platform", "host")
     assert int(second.json("alloc", "a", 1)["id"]) > int(old)
@@ -115,8 +110,10 @@ def test_an_idle_daemon_is_small_and_sleeps(daemon):
     daemon.get("b")
     eventually(lambda: daemon.heap_bytes() < 64 * MIB)
 
+    stat = daemon.proc("stat")
+
     def ticks():
-        return sum(map(int, daemon.proc("stat").read_text().split()[13:15]))
+        return sum(map(int, stat.read_text().split()[13:15]))
 
     before = ticks()
     time.sleep(1)

@@ -158,7 +158,8 @@ def test_copies_in_flight_finish_before_exit(daemon):
 def test_a_copy_holds_its_array_until_it_has_landed(client, daemon):
     array = np.asarray(client.alloc(10))
     source = client.alloc(10)
-    daemon.process.send_signal(signal.SIGSTOP)
+    worker = daemon.worker()
+    daemon.signal(signal.SIGSTOP, worker)
     try:
         client.start_copy(source, array)
         watched = weakref.ref(array)
@@ -166,7 +167,7 @@ def test_a_copy_holds_its_array_until_it_has_landed(client, daemon):
         gc.collect()
         assert watched() is not None
     finally:
-        daemon.process.send_signal(signal.SIGCONT)
+        daemon.signal(signal.SIGCONT, worker)
     eventually(lambda: watched() is None)
 
 

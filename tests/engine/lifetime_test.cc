@@ -203,7 +203,8 @@ TEST_F(Lifetime, AFatalErrorFailsAllThatIsPendingAndAllThatFollows) {
   const auto fatal = Fails(Reason::kDeviceFailed, "illegal address");
   EXPECT_THAT(rig->Await(running), fatal);
   EXPECT_THAT(rig->Await(waiting), fatal);
-  EXPECT_THAT(rig->Allocate({"c"}, 1), fatal);
+  EXPECT_THAT(rig->Allocate({"c"}, 1),
+              Fails(Reason::kRecovering, "illegal address"));
 }
 
 TEST_F(Lifetime, WorkThatNeverFinishesIsFatalAndKeepsItsMemory) {
@@ -212,10 +213,13 @@ TEST_F(Lifetime, WorkThatNeverFinishesIsFatalAndKeepsItsMemory) {
       rig->Start<BufferInfo>(verbs::Allocate, NewBuffer{"c"}, kSize);
   rig->Step(20'000);
   EXPECT_FALSE(allocation.done());
-  rig->AdvanceClock(Lane::kStallLimit);
+  rig->AdvanceClock(FabricOptions().stall_limit);
   EXPECT_THAT(rig->Await(allocation),
-              Fails(Reason::kDeviceFailed, "did not finish"));
-  EXPECT_EQ(rig->UsedBytes(), baseline + kSize);
+Fails(Reason::kDeviceFailed, "did not finish"));
+EXPECT_EQ(rig->UsedBytes(), baseline + kSize);
+rig->sim().InjectFatalError();
+ASSERT_OK(rig->ReplaceWorker());
+EXPECT_EQ(rig->UsedBytes(), baseline);
 }
 
 }  // namespace

@@ -1,10 +1,14 @@
 // Random concurrent operations on random topologies, against plain byte arrays.
 // PEERCOPY_SEED=N replays one seed; PEERCOPY_SEEDS=N runs that many.
 
+#include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <iostream>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
 #include <vector>
 
@@ -33,7 +37,7 @@ bool Matches(std::string_view actual, const Bytes& expected) {
 // them to the model in the order accepted, as the engine must have.
 class Scenario {
  public:
-  Scenario(uint64_t seed, bool stepped) : random_(seed) {
+  Scenario(uint64_t seed, bool stepped) : random_(seed), stepped_(stepped) {
     const int devices = 1 + Below(4);
     std::vector<SimLink> links(16);
     // A hanging link takes real seconds unless time is simulated.
@@ -55,26 +59,33 @@ class Scenario {
                 .stepped = stepped,
                 .fabric = {.host_budget = kGiB,
                            .staging_bytes = (2 + Below(6)) * slot,
-                           .slot_bytes = slot}})
+                           .slot_bytes = slot,
+                           .time_sliced = stepped,
+                           .stall_limit = std::chrono::hours(1)}})
                .value();
   }
 
   // Gives a record of every outcome.
   std::string Run(int rounds) {
-    const uint64_t baseline = rig_->UsedBytes();
-    rig_->sim().SetRefusalRates(0.2, 0.1);
     for (int round = 0; round < rounds && !testing::Test::HasFailure();
          ++round) {
       RunRound();
     }
+    rig_->sim().SetRefusalRates(0, 0);
     for (const auto& [id, bytes] : model_) {
       EXPECT_TRUE(Matches(rig_->Get(BufferRef(id)), bytes));
       EXPECT_OK(rig_->Free(BufferRef(id)));
     }
     EXPECT_EQ(rig_->engine().Inspect(std::mem_fn(&Catalog::buffer_count)), 0U);
-    EXPECT_EQ(rig_->UsedBytes(), baseline);
+rig_->engine().fabric().FinishFreeing();
+Account& account = rig_->engine().account();
+EXPECT_EQ(account.host_budget().used(), 0U);
+for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).device_budget().used(), 0U);
+    EXPECT_THAT(rig_->keeper().List("block/").value(), testing::IsEmpty());
     return trace_;
   }
+
+  uint64_t submitted() const { return submitted_; }
 
  private:
   // A range that an operation touches.
@@ -112,6 +123,8 @@ class Scenario {
   }
 
   void RunRound() {
+    rig_->sim().SetRefusalRates(0.2, 0.1);
+    rig_->sim().SetBusy(Below(6) == 0 ? 20 : 0);
     for (uint64_t count = 1 + Below(16); count > 0; --count) {
       SubmitOne();
       rig_->Step(Below(30));
@@ -119,10 +132,27 @@ class Scenario {
         rig_->engine().Cancel(*operations_[Below(operations_.size())]);
       }
     }
+    // The worker ends with a fatal error, with work that never finishes, or for
+    // an upgrade.
+    const uint64_t ending = Below(40);
+    if (ending == 0) rig_->sim().InjectFatalError();
+    if (ending == 1 && stepped_) Hang();
     for (const auto& replay : std::exchange(replays_, {})) replay();
+    if (ending <= 2) {
+      ASSERT_OK(rig_->ReplaceWorker());
+    }
     for (const Id id : std::exchange(replaced_, {})) model_.erase(id);
     operations_.clear();
     at_risk_.clear();
+  }
+
+  void Hang() {
+    rig_->sim().Pause(true);
+    while (rig_->engine().pending_operations() > 0) {
+      rig_->AdvanceClock(std::chrono::minutes(1));
+      rig_->Step(100);
+    }
+    rig_->sim().InjectFatalError();
   }
 
   // Later, checks the outcome against the model and, if it succeeded, applies
@@ -131,6 +161,7 @@ class Scenario {
   void Expect(const Pending<Result>& pending, std::vector<Use> uses,
               const Apply& apply) {
     operations_.push_back(pending.operation);
+    ++submitted_;
     replays_.push_back([=, this]() mutable {
       const absl::StatusOr<Result> result = rig_->Await(pending);
       const Reason reason = ReasonOf(result.status());
@@ -144,7 +175,11 @@ class Scenario {
       const bool raced = std::ranges::any_of(
           uses, [&](const Use& use) { return at_risk_.contains(use.buffer); });
       if (reason == Reason::kBufferNotFound && raced) return;
-      if (reason == Reason::kInterrupted) {
+      if (reason == Reason::kDeviceFailed &&
+          (expected != Reason::kNone || uses.empty() || !uses.back().written)) {
+        return;
+      }
+      if (reason == Reason::kInterrupted || reason == Reason::kDeviceFailed) {
         const Use& use = uses.back();
         ASSERT_TRUE(use.written);
         return Store(use.buffer, use.range.offset,
@@ -302,6 +337,8 @@ class Scenario {
   }
 
   std::mt19937_64 random_;
+  const bool stepped_;
+  uint64_t submitted_ = 0;
   std::unique_ptr<Rig> rig_;
   std::map<Id, Bytes> model_;
   int names_ = 0;
@@ -322,11 +359,15 @@ uint64_t Setting(const char* name, uint64_t otherwise) {
 void RunSeeds(uint64_t count, bool stepped) {
   const uint64_t first = Setting("PEERCOPY_SEED", 1);
   count = Setting("PEERCOPY_SEEDS", std::getenv("PEERCOPY_SEED") ? 1 : count);
+  uint64_t operations = 0;
   for (uint64_t seed = first;
        seed < first + count && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("PEERCOPY_SEED=", seed));
-    Scenario(seed, stepped).Run(40);
+    Scenario scenario(seed, stepped);
+    scenario.Run(40);
+    operations += scenario.submitted();
   }
+  std::cout << operations << " operations\n";
 }
 
 TEST(Property, SteppedOnOneThread) { RunSeeds(40, true); }

@@ -22,10 +22,20 @@ sanitizer() {
   done
 }
 
+run_pytest() {
+  python3 -c 'import pytest' 2>/dev/null || return "$skip"
+  [[ -e $folder/site ]] || python3 -m zipfile --extract ../../peercopy-*.whl "$folder/site"
+  PYTHONPATH=$folder/site python3 -m pytest -qs --tb=short "$@"
+}
+
 pytorch() {
-  python3 -c 'import pytest, torch' 2>/dev/null || return "$skip"
-  python3 -m zipfile --extract ../../peercopy-*.whl "$folder/site"
-  PYTHONPATH=$folder/site PEERCOPY_TEST_PID=$daemon python3 -m pytest -qs --tb=short torch_test.py
+  python3 -c 'import torch' 2>/dev/null || return "$skip"
+  run_pytest torch_test.py
+}
+
+recovery() {
+  ./takeover_test --gtest_filter='*Gpu*' --gtest_brief=1
+  PEERCOPY_PLATFORM=cuda PEERCOPY_KILLS=50 run_pytest fault_test.py crash_test.py
 }
 
 round_trip() {
@@ -48,7 +58,7 @@ round_trip() {
 }
 
 steps=("$@")
-((${#steps[@]} > 0)) || steps=(conformance batches large round_trip pytorch sanitizer)
+((${#steps[@]} > 0)) || steps=(conformance batches large round_trip pytorch recovery sanitizer)
 if ! ldconfig -p | grep -q libcuda.so.1 && [[ ! -e /dev/nvidiactl ]]; then
   echo "0 passed, 0 failed, ${#steps[@]} skipped"
   exit

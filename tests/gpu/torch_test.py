@@ -230,7 +230,7 @@ def test_copies_go_round_a_computing_process_and_come_back(client):
 def test_a_killed_client_is_cleaned_up_within_a_second(client):
     def usage():
         info = client.info()
-        descriptors = len(os.listdir(f"/proc/{os.environ['PEERCOPY_TEST_PID']}/fd"))
+        descriptors = len(os.listdir(f"/proc/{info.worker_pid}/fd"))
         return (
             client.topology().devices[0].allocated_bytes,
             info.host_bytes,

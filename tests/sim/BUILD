@@ -4,6 +4,12 @@ package(
 )
 
 cc_library(
+    name = "memory_keeper",
+    hdrs = ["memory_keeper.h"],
+    deps = ["//lib/base"],
+)
+
+cc_library(
     name = "sim",
     srcs = [
         "rig.cc",
@@ -16,6 +22,7 @@ cc_library(
         "simulation.h",
     ],
     deps = [
+        ":memory_keeper",
         "//lib/device/cuda",
         "//lib/device/host",
         "//lib/ops",

@@ -4,7 +4,9 @@
 // error.
 //
 // FAKE_CUDA picks a fault: broken, no-vmm, missing-symbol, gpu0-forbidden or
-// one-gpu. Tests play a client's device work with the functions at the end.
+// one-gpu. While $FAKE_CUDA_FAULTS holds a file of that name, the fault is
+// broken, hang or illegal-address. Tests play a client's device work with the
+// functions at the end.
 
 #include <cuda.h>
 #include <fcntl.h>
@@ -21,6 +23,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 struct CUctx_st {
@@ -65,6 +68,11 @@ CUstream_st default_streams[kDevices] = {{&primary[0]}, {&primary[1]}};
 thread_local std::vector<CUcontext> current;
 
 bool Mode(std::string_view mode) {
+  const char* folder = std::getenv("FAKE_CUDA_FAULTS");
+  if (folder != nullptr &&
+      access((folder + ("/" + std::string(mode))).c_str(), F_OK) == 0) {
+    return true;
+  }
   const char* chosen = std::getenv("FAKE_CUDA");
   return chosen != nullptr && mode == chosen;
 }
@@ -142,7 +150,12 @@ CUresult Queue(CUstream stream, bool valid, std::function<void()> work) {
 }
 
 CUresult Synchronize(CUstream stream) {
-  if (stream->held) return CUDA_ERROR_NOT_READY;
+  // Such an error lasts as long as the process.
+  static std::atomic<bool> failed = false;
+  if (failed || (failed = Mode("illegal-address"))) {
+    return CUDA_ERROR_ILLEGAL_ADDRESS;
+  }
+  if (stream->held || Mode("hang")) return CUDA_ERROR_NOT_READY;
   for (const auto& work : stream->work) work();
   stream->work.clear();
   return CUDA_SUCCESS;

@@ -1,11 +1,15 @@
 #include "tests/sim/rig.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <thread>
 #include <vector>
 
 #include "absl/memory/memory.h"
+#include "absl/types/span.h"
+#include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "lib/device/cuda/cuda_platform.h"
 #include "lib/device/host/host_platform.h"
 
@@ -66,26 +70,56 @@ std::string RandomBytes(uint64_t size, uint64_t seed) {
 }
 
 absl::StatusOr<std::unique_ptr<Rig>> Rig::Create(const RigOptions& options) {
-  auto rig = absl::WrapUnique(new Rig);
-  ASSIGN_OR_RETURN(Platform platform, OpenBackend(options));
+  auto rig = absl::WrapUnique(new Rig(options));
   if (options.sim) {
+    ASSIGN_OR_RETURN(Platform inner, OpenBackend(options));
     rig->random_.seed(options.sim->seed);
-    rig->sim_ = std::make_unique<Simulation>(std::move(platform), *options.sim);
-    platform = rig->sim_->MakePlatform();
+    rig->sim_ = std::make_unique<Simulation>(std::move(inner), *options.sim);
   }
+  RETURN_IF_ERROR(rig->StartWorker());
+  return rig;
+}
+
+absl::Status Rig::StartWorker() {
+  ASSIGN_OR_RETURN(Platform platform,
+                   sim_ ? sim_->MakePlatform() : OpenBackend(options_));
   Runtime runtime = Runtime::Threaded();
-  if (options.stepped) {
-    runtime.clock.reset(rig->clock_ = new SteppedClock);
+  if (options_.stepped) {
+    runtime.clock.reset(clock_ = new SteppedClock);
+    executors_.clear();
     for (auto* executor : {&runtime.slow, &runtime.brief, &runtime.cpu}) {
-      executor->reset(rig->executors_.emplace_back(new SteppedExecutor));
+      executor->reset(executors_.emplace_back(new SteppedExecutor));
     }
     runtime.loop_threads = false;
   }
-  ASSIGN_OR_RETURN(
-      std::unique_ptr<Fabric> fabric,
-      Fabric::Create(std::move(platform), options.fabric, std::move(runtime)));
-  ASSIGN_OR_RETURN(rig->engine_, Engine::Create(std::move(fabric), 0));
-  return rig;
+  ASSIGN_OR_RETURN(fabric_, Fabric::Create(std::move(platform), options_.fabric,
+                                           std::move(runtime), keeper_));
+  std::map<std::string, Quota> quotas = options_.tenants;
+  quotas.try_emplace(std::string(kOperator));
+  for (const auto& [name, quota] : quotas) {
+    ASSIGN_OR_RETURN(auto engine,
+                     Engine::Create(fabric_->OpenAccount(name, quota), 0));
+    engines_[name] = std::move(engine);
+  }
+  ActAs(std::string(kOperator));
+  return absl::OkStatus();
+}
+
+void Rig::EndWorker() {
+  if (sim_ != nullptr) sim_->Pause(false);
+  for (const auto& [name, engine] : engines_) {
+    engine->Refuse(Error(Reason::kRecovering, "the worker is leaving"));
+    engine_ = engine.get();
+    while (engine->pending_operations() > 0) Step();
+  }
+  engine_ = nullptr;
+  engines_.clear();
+  fabric_.reset();
+}
+
+absl::Status Rig::ReplaceWorker() {
+  EndWorker();
+  return StartWorker();
 }
 
 std::unique_ptr<Rig> Rig::Stepped(SimOptions sim, RigOptions options) {
@@ -95,11 +129,9 @@ std::unique_ptr<Rig> Rig::Stepped(SimOptions sim, RigOptions options) {
 }
 
 Rig::~Rig() {
-  if (sim_ == nullptr || engine_ == nullptr) return;
-  sim_->Pause(false);
-  while (engine_->pending_operations() > 0) Step();
+  EndWorker();
+  if (sim_ == nullptr) return;
   EXPECT_THAT(sim_->violations(), testing::IsEmpty());
-  engine_.reset();
   EXPECT_EQ(sim_->allocated_bytes(), 0U);
 }
 

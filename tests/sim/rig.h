@@ -3,16 +3,21 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/ops/engine.h"
 #include "lib/ops/verbs.h"
 #include "tests/sim/matchers.h"
+#include "tests/sim/memory_keeper.h"
 #include "tests/sim/simulation.h"
 
 namespace peercopy::test {
@@ -28,6 +33,8 @@ struct RigOptions {
   bool stepped = false;
   FabricOptions fabric{
       .host_budget = 16 * kGiB, .staging_bytes = 8 * kMiB, .slot_bytes = kMiB};
+  // Tenants besides the operator.
+  std::map<std::string, Quota> tenants;
 };
 
 // A submitted verb, as a test sees it.
@@ -57,6 +64,13 @@ class Rig {
                                       RigOptions options = {});
   ~Rig();
 
+  // Ends the engines and the fabric as a dying worker would, and lets new ones
+  // take over.
+  absl::Status ReplaceWorker();
+  MemoryKeeper& keeper() { return keeper_; }
+
+  // Later calls are this tenant's.
+  void ActAs(const std::string& tenant) { engine_ = engines_.at(tenant).get(); }
   Engine& engine() { return *engine_; }
   Simulation& sim() { return *sim_; }
   int device_count() const { return engine_->fabric().device_count(); }
@@ -134,10 +148,17 @@ class Rig {
   Caller caller;
 
  private:
-  Rig() = default;
+  explicit Rig(RigOptions options) : options_(std::move(options)) {}
 
+  absl::Status StartWorker();
+  void EndWorker();
+
+  const RigOptions options_;
+  MemoryKeeper keeper_;
   std::unique_ptr<Simulation> sim_;
-  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<Fabric> fabric_;
+  std::map<std::string, std::unique_ptr<Engine>> engines_;
+  Engine* engine_ = nullptr;
   // Set if stepped, and owned by the engine.
   SteppedClock* clock_ = nullptr;
   std::vector<SteppedExecutor*> executors_;

@@ -9,8 +9,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/types/span.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
+#include "lib/ops/verbs.h"
 
 namespace peercopy::test {
 
@@ -20,6 +23,7 @@ struct SimState {
   struct Allocation {
     uint64_t size = 0;
     int owner = kHost;
+    bool pinned = true;
     std::set<int> granted;
     // Queued work that touches it.
     int users = 0;
@@ -42,6 +46,9 @@ struct SimState {
       return Violation("work reaches outside one allocation");
     }
     const Allocation& allocation = *found->second;
+    if (!allocation.pinned) {
+      return Violation("work reaches memory that is not pinned");
+    }
     if (allocation.owner != kHost && allocation.owner != device &&
         !allocation.granted.contains(device)) {
       return Violation(absl::StrCat(
@@ -81,17 +88,19 @@ constexpr int kHost = SimState::kHost;
 class SimMemory final : public Memory {
  public:
   SimMemory(SimState& state, std::unique_ptr<Memory> inner, uint64_t size,
-            int owner)
+            int owner, bool pinned = true)
       : state_(state),
         inner_(std::move(inner)),
-        allocation_(std::make_shared<SimState::Allocation>(size, owner)) {
+        allocation_(
+            std::make_shared<SimState::Allocation>(size, owner, pinned)) {
     MutexLock lock(state_.mutex);
     state_.allocations[address()] = allocation_;
   }
 
   ~SimMemory() override {
     MutexLock lock(state_.mutex);
-    if (allocation_->users > 0) {
+    // After a fatal error, the work ends with its process.
+    if (allocation_->users > 0 && !state_.fatal) {
       state_.Violation("memory was released in use").IgnoreError();
     }
     state_.allocations.erase(address());
@@ -99,7 +108,17 @@ class SimMemory final : public Memory {
 
   Address address() const override { return inner_->address(); }
   bool zeroed() const override { return false; }
-  absl::StatusOr<UniqueFd> Export() const override { return inner_->Export(); }
+  int fd() const override { return inner_->fd(); }
+
+  absl::Status Pin() override {
+    RETURN_IF_ERROR(inner_->Pin());
+    MutexLock lock(state_.mutex);
+    if (state_.Chance(state_.allocation_refusals)) {
+      return Error(Reason::kOutOfHostMemory, "refused");
+    }
+    allocation_->pinned = true;
+    return absl::OkStatus();
+  }
 
   absl::Status GrantAccess(const Device& peer) override {
     MutexLock lock(state_.mutex);
@@ -328,6 +347,16 @@ class SimDevice final : public Device {
                                        on_host ? kHost : traits_.ordinal);
   }
 
+  absl::StatusOr<std::unique_ptr<Memory>> Adopt(Location location, UniqueFd fd,
+                                                uint64_t size) override {
+    const bool on_host = location == Location::kHost;
+    ASSIGN_OR_RETURN(std::unique_ptr<Memory> memory,
+                     inner_.Adopt(location, std::move(fd), size));
+    return std::make_unique<SimMemory>(state_, std::move(memory), size,
+                                       on_host ? kHost : traits_.ordinal,
+                                       !on_host);
+  }
+
   absl::StatusOr<std::unique_ptr<Context>> OpenContext(
       bool dedicated) override {
     std::shared_ptr<Context> context = context_;
@@ -373,6 +402,13 @@ Simulation::Simulation(Platform inner, SimOptions options)
 Simulation::~Simulation() = default;
 
 Platform Simulation::MakePlatform() {
+  {
+    MutexLock lock(state_->mutex);
+    state_->fatal = state_->paused = false;
+    state_->allocation_refusals = state_->grant_refusals = state_->slice_polls =
+        0;
+    state_->peers.clear();
+  }
   Platform platform{.name = "simulation",
                     .detail = "around " + state_->inner.name};
   for (int ordinal = 0; ordinal < state_->options.devices; ++ordinal) {

@@ -39,6 +39,7 @@ class Simulation {
   Simulation(Platform inner, SimOptions options);
   ~Simulation();
 
+  // As for a new process, which has none of the faults that were injected.
   Platform MakePlatform();
 
   // While paused, no work starts.

@@ -1,7 +1,10 @@
 #include "lib/ops/ordering.h"
 
+#include <tuple>
+
 #include "lib/ops/write_watches.h"
 #include "tests/sim/matchers.h"
+#include "tests/sim/memory_keeper.h"
 
 namespace peercopy::test {
 namespace {
@@ -44,8 +47,13 @@ TEST(Ordering, ATicketThatLeavesEarlyPassesOnItsWait) {
 }
 
 TEST(WriteWatches, RememberLaterWritesInBoundedMemory) {
-  WriteWatches watches;
+  MemoryKeeper keeper;
+  ThreadPool background(1);
+  const auto journal = Journal::Open(keeper, "tenant", background).value();
+  Catalog catalog(0, *journal);
+  WriteWatches watches(catalog);
   const LeaseRecord lease{.id = 9, .held = 1};
+  catalog.Commit(lease);
   watches.Open(lease, /*operation=*/5);
   watches.NoteWrite(1, {0, 100}, 4);
   watches.NoteWrite(1, {10, 20}, 6);

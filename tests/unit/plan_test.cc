@@ -25,7 +25,7 @@ struct Unbacked final : Memory {
   absl::Status GrantAccess(const Device& /*peer*/) override {
     return absl::OkStatus();
   }
-  absl::StatusOr<UniqueFd> Export() const override { return UniqueFd(); }
+  int fd() const override { return -1; }
   Address at;
 };
 

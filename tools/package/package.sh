@@ -23,7 +23,7 @@ ship() {
 
 rm -rf "$out" "$2"/peercopy-*.whl
 mkdir -p "$out"/{lib/pkgconfig,include/peercopy,proto}
-ship bin "$built"/server/peercopyd "$built"/client/cli/peercopy
+ship bin "$built"/server/{peercopyd,peercopy-worker} "$built"/client/cli/peercopy
 ship lib "$built"/client/cpp/libpeercopy.so
 cp lib/base/peercopy/*.h client/cpp/peercopy/*.h "$out/include/peercopy/"
 cp -rL "$PEERCOPY_ENV/include/absl" "$out/include/"
@@ -44,7 +44,9 @@ sed "s/@VERSION@/$version/; s/@ABSEIL@/${abseil[*]}/" tools/package/peercopy.pc.
 tools/package/wheel.sh "$built" "$2" "$version"
 
 if [[ -n $tests ]]; then
-  ship tests "$built"/tests/engine/{batch,conformance,large}_test "$built"/tests/benchmarks/baselines
-  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tools/demo.sh "$out/tests/"
+  ship tests "$built"/tests/engine/{batch,conformance,large,takeover}_test \
+    "$built"/tests/{benchmarks/baselines,gpu/libfault.so}
+  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,crash_test}.py \
+    tools/demo.sh "$out/tests/"
 fi
 echo "Made $out ($(du -sh "$out" | cut -f1)) and" "$2"/peercopy-*.whl

@@ -27,7 +27,9 @@ enum class MapAccess { kReadOnly, kReadWrite };
 // connection. Calls return when the bytes have landed; ReasonOf() tells their
 // errors apart. peercopy/v1/peercopy.proto describes each call in full.
 //
-// Calls take effect in the order made, asynchronous copies included.
+// Calls take effect in the order made, asynchronous copies included. When the
+// daemon replaces its worker, they wait for the next and all handles stay good;
+// only a change that was running at a crash fails, with kOutcomeUnknown.
 //
 // Wherever a kernel or device is named, "cuda:N" means this process's GPU of
 // that number. A new buffer with no kernel goes to this thread's current GPU.
@@ -35,11 +37,16 @@ class Client {
  public:
   static absl::StatusOr<Client> Connect(const ClientOptions& options = {});
 
-  // "unix:PATH".
-  std::string endpoint() const;
+  // With what the environment supplied, and the endpoint spelt out.
+  const ClientOptions& options() const;
+  const std::string& endpoint() const { return options().endpoint; }
   absl::StatusOr<ServerInfo> GetServerInfo(
       const CallOptions& options = {}) const;
   absl::StatusOr<TopologyInfo> GetTopology(
+      const CallOptions& options = {}) const;
+
+  // For the operator.
+  absl::StatusOr<std::vector<TenantInfo>> ListTenants(
       const CallOptions& options = {}) const;
 
   absl::StatusOr<KernelInfo> CreateKernel(

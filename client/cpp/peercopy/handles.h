@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "peercopy/options.h"
 #include "peercopy/types.h"
@@ -18,7 +19,7 @@
 namespace peercopy {
 
 class CopyInFlight;
-class LeaseCall;
+struct LeaseState;
 class LocalChannel;
 struct MappedMemory;
 
@@ -33,11 +34,11 @@ class Lease {
  private:
   friend class Client;
   struct Close {
-    void operator()(LeaseCall* call) const;
+    void operator()(LeaseState* state) const;
   };
-  explicit Lease(LeaseCall* call) : call_(call) {}
+  explicit Lease(LeaseState* state) : state_(state) {}
 
-  std::unique_ptr<LeaseCall, Close> call_;
+  std::unique_ptr<LeaseState, Close> state_;
 };
 
 // An unnamed buffer. Unless it has been published, destroying this frees it,

@@ -10,17 +10,24 @@
 #include <string>
 
 #include "absl/container/inlined_vector.h"
+#include "peercopy/types.h"
 
 namespace peercopy {
 
 struct ClientOptions {
-  // "unix:PATH". Empty means $PEERCOPY_ENDPOINT, or else the daemon's default.
+  // "unix:PATH" or "HOST:PORT". Empty means $PEERCOPY_ENDPOINT, or else the
+  // daemon's default.
   std::string endpoint;
   // How many threads move bulk data at once. 0 chooses by the number of cores.
   int threads = 0;
   // Whether to use shared memory where the daemon offers it. Without it,
   // everything goes through gRPC and nothing can be mapped or lent.
   bool shared_memory = true;
+  // For the operator: the tenant to act as. Empty means $PEERCOPY_TENANT.
+  std::string tenant;
+  // For the network, where only a loopback address goes without. Empty ones
+  // mean $PEERCOPY_TLS_CERT, $PEERCOPY_TLS_KEY and $PEERCOPY_TLS_CA.
+  TlsFiles tls;
 };
 
 struct CudaStream {

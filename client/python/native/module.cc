@@ -1,9 +1,12 @@
 // The module, and the client's methods that move no bytes.
 
+#include <filesystem>
+
 #include "client/python/native/buffer.h"
 #include "client/python/native/operand.h"
 #include "client/python/native/session.h"
 #include "lib/base/status.h"
+#include "nanobind/stl/filesystem.h"
 
 namespace peercopy::python {
 namespace {
@@ -55,6 +58,7 @@ void BindCatalog(nb::class_<Session>& session) {
   using std::string;
   session.def("info", Forward<&Client::GetServerInfo>, keywords, timeout)
       .def("topology", Forward<&Client::GetTopology>, keywords, timeout)
+      .def("tenants", Forward<&Client::ListTenants>, keywords, timeout)
       .def("kernels", Forward<&Client::ListKernels>, keywords, timeout)
       .def("create_kernel",
            Forward<&Client::CreateKernel, string, string, bool>, "name"_a,
@@ -119,18 +123,29 @@ void BindCatalog(nb::class_<Session>& session) {
 }
 
 nb::class_<Session> BindSession(nb::module_& module) {
+  using File = std::optional<std::filesystem::path>;
   return nb::class_<Session>(module, "Client")
       .def(
           "__init__",
           [](Session* self, const Text& endpoint, int threads,
-             bool shared_memory) {
+             bool shared_memory, const Text& tenant, const File& cert,
+             const File& key, const File& ca) {
             new (self) Session(Run([&] {
               return Client::Connect(
-                  {endpoint.value_or(""), threads, shared_memory});
+                  {endpoint.value_or(""),
+                   threads,
+                   shared_memory,
+                   tenant.value_or(""),
+                   {cert.value_or(""), key.value_or(""), ca.value_or("")}});
             }));
           },
           "endpoint"_a = nb::none(), nb::kw_only(), "threads"_a = 0,
-          "shared_memory"_a = true)
+          "shared_memory"_a = true, "tenant"_a = nb::none(),
+          "tls_cert"_a = nb::none(), "tls_key"_a = nb::none(),
+          "tls_ca"_a = nb::none())
+      .def_prop_ro(
+          "tenant",
+          [](const Session& self) { return self.client().options().tenant; })
       .def_prop_ro("endpoint",
                    [](const Session& self) { return self.client().endpoint(); })
       .def("close", &Session::Close)

@@ -15,6 +15,7 @@ from peercopy._native import (
     PendingCopy,
     ServerInfo,
     Stored,
+    Tenant,
     Topology,
 )
 from peercopy.batch import BatchPart, blocks, pitched, segments
@@ -28,6 +29,7 @@ from peercopy.errors import (
     InvalidArgumentError,
     NotFoundError,
     OutOfRangeError,
+    PermissionDeniedError,
     ResourceExhaustedError,
     UnavailableError,
 )
@@ -58,9 +60,11 @@ __all__ = [
     "NotFoundError",
     "OutOfRangeError",
     "PendingCopy",
+    "PermissionDeniedError",
     "ResourceExhaustedError",
     "ServerInfo",
     "Stored",
+    "Tenant",
     "Topology",
     "UnavailableError",
     "blocks",

@@ -42,11 +42,22 @@ class Kernel:
     buffer_count: int
     buffer_bytes: int
 
+class Tenant:
+    name: str
+    configured: bool
+    buffer_count: int
+    device_bytes: int
+    host_bytes: int
+    pending_operations: int
+
 class ServerInfo:
     version: str
     platform: str
     platform_detail: str
     failure: str
+    worker_pid: int
+    worker_restarts: int
+    tenant: str
     buffer_count: int
     mapping_count: int
     lease_count: int
@@ -128,14 +139,24 @@ class Client:
     """A connection to the daemon, for any number of threads."""
 
     endpoint: str
+    tenant: str
     def __init__(
-        self, endpoint: str | None = None, *, threads: int = 0, shared_memory: bool = True
+        self,
+        endpoint: str | None = None,
+        *,
+        threads: int = 0,
+        shared_memory: bool = True,
+        tenant: str | None = None,
+        tls_cert: _Path | None = None,
+        tls_key: _Path | None = None,
+        tls_ca: _Path | None = None,
     ) -> None: ...
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
     def info(self, *, timeout: _Timeout = None) -> ServerInfo: ...
     def topology(self, *, timeout: _Timeout = None) -> Topology: ...
+    def tenants(self, *, timeout: _Timeout = None) -> list[Tenant]: ...
     def kernels(self, *, timeout: _Timeout = None) -> list[Kernel]: ...
     def create_kernel(
         self, name: str, device: str = "", *, dedicated: bool = False, timeout: _Timeout = None

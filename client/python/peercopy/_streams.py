@@ -10,10 +10,12 @@ def current_streams(devices: list[int]) -> set[tuple[int, int]]:
     """
     streams = set()
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        streams |= {(torch.cuda.current_stream(gpu).cuda_stream, gpu) for gpu in devices}
+        # What PyTorch's own compiler calls. The public functions take four microseconds more.
+        handle, current = torch._C._cuda_getCurrentRawStream, torch._C._cuda_getDevice()
+        streams = {(handle(gpu), gpu) for gpu in devices}
         # Work on another GPU may be filling pinned memory. -1 spares an unused one a context.
-        if torch.cuda.current_device() not in devices:
-            streams.add((torch.cuda.current_stream().cuda_stream, -1))
+        if current not in devices:
+            streams.add((handle(current), -1))
     if cupy := sys.modules.get("cupy"):
         streams |= {(cupy.cuda.get_current_stream(gpu).ptr, gpu) for gpu in devices}
     return streams

@@ -27,6 +27,10 @@ class FailedPreconditionError(Error):
     """The request cannot be met as things stand."""
 
 
+class PermissionDeniedError(Error):
+    """The caller's tenant may not do that."""
+
+
 class AbortedError(Error):
     """Another call got in between. Trying again may work."""
 
@@ -44,7 +48,7 @@ class DeadlineExceededError(Error, TimeoutError):
 
 
 class UnavailableError(Error, ConnectionError):
-    """The daemon cannot be reached, or is stopping."""
+    """The daemon is out of reach or not serving. With OUTCOME_UNKNOWN, the call may have run."""
 
 
 _BY_CODE: dict[str, type[Error]] = {
@@ -53,6 +57,7 @@ _BY_CODE: dict[str, type[Error]] = {
     "NOT_FOUND": NotFoundError,
     "ALREADY_EXISTS": AlreadyExistsError,
     "FAILED_PRECONDITION": FailedPreconditionError,
+    "PERMISSION_DENIED": PermissionDeniedError,
     "ABORTED": AbortedError,
     "RESOURCE_EXHAUSTED": ResourceExhaustedError,
     "CANCELLED": CancelledError,

@@ -43,7 +43,7 @@ def pool(client: _native.Client | None = None) -> Iterator[None]:
     import torch
 
     client = client or _thread.client or _default_client()
-    key = client.endpoint, torch.cuda.current_device()
+    key = f"{client.tenant}@{client.endpoint}", torch.cuda.current_device()
     if key in _thread.entered:
         yield
         return

@@ -39,6 +39,11 @@ enum class Reason {
   kCannotShare,
   kForked,
   kOverlap,
+  kQuotaExceeded,
+  kNotAllowed,
+  kTenantNotFound,
+  kRecovering,
+  kOutcomeUnknown,
 };
 
 Reason ReasonOf(const absl::Status& status);

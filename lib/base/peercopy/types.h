@@ -145,6 +145,8 @@ struct Limits {
   uint64_t max_batch_segments = 0;
   uint64_t max_batch_parts = 0;
   uint64_t max_broadcast_targets = 0;
+  uint64_t max_calls = 0;
+  uint64_t max_connections = 0;
 };
 
 struct ServerInfo {
@@ -160,6 +162,27 @@ struct ServerInfo {
   uint64_t staging_bytes = 0;
   Limits limits;
   uint64_t mapping_count = 0;
+  uint64_t worker_pid = 0;
+  uint64_t worker_restarts = 0;
+  std::string tenant;
+};
+
+// PEM files: one end's certificate and key, and the authorities that it trusts.
+struct TlsFiles {
+  bool empty() const { return cert.empty() && key.empty() && ca.empty(); }
+
+  std::string cert;
+  std::string key;
+  std::string ca;
+};
+
+struct TenantInfo {
+  std::string name;
+  bool configured = false;
+  uint64_t buffer_count = 0;
+  uint64_t device_bytes = 0;
+  uint64_t host_bytes = 0;
+  uint64_t pending_operations = 0;
 };
 
 inline constexpr std::string_view kVersion = "0.1.0";

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
@@ -17,22 +18,19 @@ CUmemAllocationProp Exportable(CUdevice device) {
           .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device}};
 }
 
+// It keeps the first descriptor, since an imported handle cannot be exported.
 class DeviceMemory final : public Memory {
  public:
-  DeviceMemory(const Driver& driver, CUcontext context,
-               CUmemGenericAllocationHandle handle)
-      : driver_(driver), context_(context), handle_(handle) {}
+  DeviceMemory(const Driver& driver, CUcontext context, UniqueFd fd,
+               std::unique_ptr<AddressRange> range)
+      : driver_(driver),
+        context_(context),
+        fd_(std::move(fd)),
+        range_(std::move(range)) {}
 
   ~DeviceMemory() override {
     ScopedContext scope(driver_, context_);
     range_.reset();
-    LogIfError(CUDA_CALL(driver_, cuMemRelease, handle_));
-  }
-
-  absl::Status Map(CUdevice owner, uint64_t size) {
-    ASSIGN_OR_RETURN(range_, AddressRange::Reserve(driver_, size));
-    RETURN_IF_ERROR(range_->Append(handle_, size));
-    return range_->Grant(owner, /*writable=*/true);
   }
 
   Address address() const override { return range_->address(); }
@@ -44,23 +42,12 @@ class DeviceMemory final : public Memory {
     return range_->Grant(peer.traits().ordinal, /*writable=*/true);
   }
 
-  absl::StatusOr<UniqueFd> Export() const override {
-    ScopedContext scope(driver_, context_);
-    RETURN_IF_ERROR(scope.status());
-    int fd = -1;
-    const absl::Status exported =
-        CUDA_CALL(driver_, cuMemExportToShareableHandle, &fd, handle_,
-                  CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
-    if (!exported.ok()) {
-      return MakeError(Reason::kCannotShare, exported.message());
-    }
-    return UniqueFd(fd);
-  }
+  int fd() const override { return fd_.get(); }
 
  private:
   const Driver& driver_;
   const CUcontext context_;
-  const CUmemGenericAllocationHandle handle_;
+  const UniqueFd fd_;
   std::unique_ptr<AddressRange> range_;
 };
 
@@ -82,9 +69,7 @@ class BorrowedMemory final : public Memory {
     return Error(Reason::kCannotShare,
                  "lent memory takes no peer writes, unlike the pool's");
   }
-  absl::StatusOr<UniqueFd> Export() const override {
-    return Error(Reason::kCannotShare, "lent memory cannot be mapped");
-  }
+  int fd() const override { return -1; }
 
  private:
   const Driver& driver_;
@@ -99,6 +84,7 @@ class PinnedMemory final : public Memory {
       : driver_(driver), context_(context), memory_(std::move(memory)) {}
 
   ~PinnedMemory() override {
+    if (!pinned_) return;
     ScopedContext scope(driver_, context_);
     LogIfError(CUDA_CALL(driver_, cuMemHostUnregister, memory_.data()));
   }
@@ -109,12 +95,31 @@ class PinnedMemory final : public Memory {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<UniqueFd> Export() const override { return memory_.Export(); }
+  int fd() const override { return memory_.fd(); }
+
+  absl::Status Pin() override {
+    ScopedContext scope(driver_, context_);
+    RETURN_IF_ERROR(scope.status());
+    const CUresult result = driver_.cuMemHostRegister(
+        memory_.data(), memory_.size(),
+        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+    absl::Status status = driver_.ToStatus(result, "cuMemHostRegister");
+    // The driver reports pages that it cannot lock in any of these ways.
+    if (result == CUDA_ERROR_OUT_OF_MEMORY ||
+        result == CUDA_ERROR_OPERATING_SYSTEM ||
+        result == CUDA_ERROR_INVALID_VALUE) {
+      return Error(Reason::kOutOfHostMemory, "cannot pin %s of host memory: %s",
+                   FormatSize(memory_.size()), status.message());
+    }
+    pinned_ = status.ok();
+    return status;
+  }
 
  private:
   const Driver& driver_;
   const CUcontext context_;
   SharedMemory memory_;
+  bool pinned_ = false;
 };
 
 }  // namespace
@@ -145,9 +150,33 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocateOnDevice(const Driver& driver,
                  FormatSize(size), device, FormatSize(free), FormatSize(total));
   }
   RETURN_IF_ERROR(driver.ToStatus(result, "cuMemCreate"));
-  auto memory = std::make_unique<DeviceMemory>(driver, context, handle);
-  RETURN_IF_ERROR(memory->Map(device, size));
-  return memory;
+  const absl::Cleanup release = [&] {
+    LogIfError(CUDA_CALL(driver, cuMemRelease, handle));
+  };
+  int exported = -1;
+  RETURN_IF_ERROR(CUDA_CALL(driver, cuMemExportToShareableHandle, &exported,
+                            handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                            0));
+  UniqueFd fd(exported);
+  ASSIGN_OR_RETURN(auto range, AddressRange::Reserve(driver, size));
+  RETURN_IF_ERROR(range->Append(handle, size));
+  RETURN_IF_ERROR(range->Grant(device, /*writable=*/true));
+  return std::make_unique<DeviceMemory>(driver, context, std::move(fd),
+                                        std::move(range));
+}
+
+absl::StatusOr<std::unique_ptr<Memory>> AdoptOnDevice(const Driver& driver,
+                                                      CUcontext context,
+                                                      CUdevice device,
+                                                      UniqueFd fd,
+                                                      uint64_t size) {
+  ScopedContext scope(driver, context);
+  RETURN_IF_ERROR(scope.status());
+  ASSIGN_OR_RETURN(auto range, AddressRange::Reserve(driver, size));
+  RETURN_IF_ERROR(range->AppendImported(fd.get(), size));
+  RETURN_IF_ERROR(range->Grant(device, /*writable=*/true));
+  return std::make_unique<DeviceMemory>(driver, context, std::move(fd),
+                                        std::move(range));
 }
 
 absl::StatusOr<std::unique_ptr<Memory>> OpenForeign(
@@ -186,20 +215,18 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
                                                        uint64_t size,
                                                        int numa_node) {
   ASSIGN_OR_RETURN(SharedMemory memory, SharedMemory::Create(size, numa_node));
-  ScopedContext scope(driver, context);
-  RETURN_IF_ERROR(scope.status());
-  const CUresult result = driver.cuMemHostRegister(
-      memory.data(), size,
-      CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-  const absl::Status status = driver.ToStatus(result, "cuMemHostRegister");
-  // The driver reports pages that it cannot lock in any of these ways.
-  if (result == CUDA_ERROR_OUT_OF_MEMORY ||
-      result == CUDA_ERROR_OPERATING_SYSTEM ||
-      result == CUDA_ERROR_INVALID_VALUE) {
-    return Error(Reason::kOutOfHostMemory, "cannot pin %s of host memory: %s",
-                 FormatSize(size), status.message());
-  }
-  RETURN_IF_ERROR(status);
+  auto pinned =
+      std::make_unique<PinnedMemory>(driver, context, std::move(memory));
+  RETURN_IF_ERROR(pinned->Pin());
+  return pinned;
+}
+
+absl::StatusOr<std::unique_ptr<Memory>> AdoptUnpinned(const Driver& driver,
+                                                      CUcontext context,
+                                                      UniqueFd fd,
+                                                      uint64_t size) {
+  ASSIGN_OR_RETURN(SharedMemory memory,
+                   SharedMemory::Adopt(std::move(fd), size));
   return std::make_unique<PinnedMemory>(driver, context, std::move(memory));
 }
 

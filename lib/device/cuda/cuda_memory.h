@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/status/statusor.h"
 #include "lib/cuda/driver.h"
 #include "lib/device/device.h"
 
@@ -27,6 +28,17 @@ absl::StatusOr<std::unique_ptr<Memory>> AllocatePinned(const Driver& driver,
                                                        CUcontext context,
                                                        uint64_t size,
                                                        int numa_node);
+
+// These take over what those two made in another process.
+absl::StatusOr<std::unique_ptr<Memory>> AdoptOnDevice(const Driver& driver,
+                                                      CUcontext context,
+                                                      CUdevice device,
+                                                      UniqueFd fd,
+                                                      uint64_t size);
+absl::StatusOr<std::unique_ptr<Memory>> AdoptUnpinned(const Driver& driver,
+                                                      CUcontext context,
+                                                      UniqueFd fd,
+                                                      uint64_t size);
 
 }  // namespace peercopy::cuda
 

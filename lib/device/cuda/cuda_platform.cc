@@ -1,11 +1,14 @@
 #include "lib/device/cuda/cuda_platform.h"
 
+#include <algorithm>
+#include <chrono>
 #include <fstream>
 #include <numeric>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
 #include "lib/device/cuda/cuda_context.h"
@@ -85,6 +88,14 @@ class CudaDevice final : public Device {
                                 traits_.info.numa_node)
                : AllocateOnDevice(driver_, primary_->handle(), traits_.ordinal,
                                   size);
+  }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Adopt(Location location, UniqueFd fd,
+                                                uint64_t size) override {
+    return location == Location::kHost
+               ? AdoptUnpinned(driver_, primary_->handle(), std::move(fd), size)
+               : AdoptOnDevice(driver_, primary_->handle(), traits_.ordinal,
+                               std::move(fd), size);
   }
 
   absl::StatusOr<std::unique_ptr<Context>> OpenContext(

@@ -1,10 +1,13 @@
 #include "lib/device/host/host_platform.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/types/span.h"
 #include "lib/base/executor.h"
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
@@ -31,7 +34,7 @@ class HostMemory final : public Memory {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<UniqueFd> Export() const override { return memory_.Export(); }
+  int fd() const override { return memory_.fd(); }
 
  private:
   SharedMemory memory_;
@@ -119,6 +122,14 @@ class HostDevice final : public Device {
     ASSIGN_OR_RETURN(SharedMemory memory, SharedMemory::Create(size));
     return std::make_unique<HostMemory>(std::move(memory));
   }
+  absl::StatusOr<std::unique_ptr<Memory>> Adopt(Location /*location*/,
+                                                UniqueFd fd,
+                                                uint64_t size) override {
+    ASSIGN_OR_RETURN(SharedMemory memory,
+                     SharedMemory::Adopt(std::move(fd), size));
+    return std::make_unique<HostMemory>(std::move(memory));
+  }
+
   absl::StatusOr<std::unique_ptr<Context>> OpenContext(
       bool /*dedicated*/) override {
     return std::make_unique<HostContext>(threaded_);

@@ -23,8 +23,8 @@ class AllocateVerb final : public VerbReturning<BufferInfo> {
     work.needs_preparing = true;
     return draft_.Check(scope, size_, nullptr);
   }
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
-    return draft_.Allocate(fabric, 0, work);
+  absl::Status Prepare(Account& account, Work& work) override {
+    return draft_.Allocate(account, 0, work);
   }
   absl::Status Commit(const Scope& scope) override {
     ASSIGN_OR_RETURN(result(), draft_.Commit(scope));

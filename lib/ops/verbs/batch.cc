@@ -44,7 +44,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     // With its two buffers' records here and in the ordering.
     constexpr uint64_t kBytesPerPart = sizeof(BatchPart) + kKiB;
     charge_ =
-        scope.fabric.host_budget().Reserve(spec_.parts.size() * kBytesPerPart);
+        scope.account.host_budget().Reserve(spec_.parts.size() * kBytesPerPart);
     if (!charge_) {
       return Error(
           Reason::kOutOfHostMemory,
@@ -105,17 +105,17 @@ class BatchVerb final : public VerbReturning<CopyResult> {
                                               : absl::OkStatus();
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
+  absl::Status Prepare(Account& account, Work& work) override {
     ASSIGN_OR_RETURN(const std::shared_ptr<const SegmentTable> table,
-                     SegmentTable::Make(legs_, ends_, fabric.host_budget()));
+                     SegmentTable::Make(legs_, ends_, account.host_budget()));
     // Parts that go the same way share a step, and so their launches.
     std::map<std::tuple<Lanes*, Location, Lanes*, Location, Route>, size_t>
         steps;
     for (size_t index = 0; index < legs_.size(); ++index) {
       const Region& from = From(legs_[index]);
       const Region& to = To(legs_[index]);
-      RETURN_IF_ERROR(
-          fabric.router().Grant(choices_[index], from, to, spec_.route));
+      RETURN_IF_ERROR(account.fabric().router().Grant(choices_[index], from, to,
+                                                      spec_.route));
       const Route route = choices_[index].route;
       const auto [found, added] = steps.try_emplace(
           {from.lanes.get(), from.location, to.lanes.get(), to.location, route},

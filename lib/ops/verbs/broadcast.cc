@@ -64,9 +64,9 @@ class BroadcastVerb final : public VerbReturning<std::vector<CopyResult>> {
     return absl::OkStatus();
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
+  absl::Status Prepare(Account& account, Work& work) override {
     for (Destination& destination : destinations_) {
-      RETURN_IF_ERROR(destination.Prepare(fabric, from_.region, work));
+      RETURN_IF_ERROR(destination.Prepare(account, from_.region, work));
     }
     AddSteps(work);
     return absl::OkStatus();

@@ -41,10 +41,10 @@ class CopyVerb final : public VerbReturning<CopyResult> {
     return absl::OkStatus();
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
+  absl::Status Prepare(Account& account, Work& work) override {
     // A copy, because preparing adds steps.
     const Region from = std::get<Region>(work.steps.front().source);
-    RETURN_IF_ERROR(destination_.Prepare(fabric, from, work));
+    RETURN_IF_ERROR(destination_.Prepare(account, from, work));
     work.steps.front().destination = destination_.region();
     work.steps.front().route = destination_.route();
     return absl::OkStatus();

@@ -22,7 +22,7 @@ absl::Status Raiser::Admit(const Scope& scope, Accesses& accesses) const {
 uint64_t Raiser::Commit(const Scope& scope) const {
   if (counter_.empty()) return 0;
   const uint64_t value = scope.catalog.counter(counter_) + 1;
-  scope.catalog.Commit(CounterRecord{scope.caller.tenant, counter_, value});
+  scope.catalog.Commit(CounterRecord{counter_, value});
   return value;
 }
 
@@ -63,7 +63,7 @@ class RemoveVerb final : public VerbReturning<uint64_t> {
       return Error(Reason::kCounterNotFound, "there is no counter named %s",
                    Quote(name_));
     }
-    scope.catalog.Commit(CounterRecord{scope.caller.tenant, name_, 0});
+    scope.catalog.Commit(CounterRecord{name_, 0});
     return absl::OkStatus();
   }
 

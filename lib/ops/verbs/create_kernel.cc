@@ -18,29 +18,27 @@ class CreateKernelVerb final : public VerbReturning<KernelInfo> {
   absl::Status Check(const Scope& scope, Work& work) override {
     RETURN_IF_ERROR(CheckName(record_.name));
     const absl::StatusOr<const KernelRecord*> neighbour = FindNeighbour(scope);
-    if (!neighbour.ok()) {
+    if (!neighbour.ok() || !scope.account.MayUse((*neighbour)->lanes->device)) {
       return Error(Reason::kDeviceNotFound,
                    "there is no device %s; give its number, its UUID or a "
                    "kernel such as %s",
-                   Quote(device_), scope.fabric.info(0).kernel);
+                   Quote(device_), (*scope.catalog.FindKernel(""))->name);
     }
     record_.device_uuid = (*neighbour)->device_uuid;
-    // The neighbour may be dedicated; the kernel that the UUID names is not.
-    record_.lanes = (*scope.catalog.FindKernel(record_.device_uuid))->lanes;
+    record_.lanes = scope.fabric.shared_lanes((*neighbour)->lanes->device);
     work.needs_preparing = record_.dedicated;
-    return CheckRoom(scope.catalog);
+    return CheckRoom(scope);
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& /*work*/) override {
+  absl::Status Prepare(Account& account, Work& /*work*/) override {
     ASSIGN_OR_RETURN(record_.lanes,
-                     fabric.OpenLanes(record_.lanes->device, true));
+                     account.fabric().OpenLanes(record_.lanes->device, true));
     return absl::OkStatus();
   }
 
   absl::Status Commit(const Scope& scope) override {
-    RETURN_IF_ERROR(CheckRoom(scope.catalog));
+    RETURN_IF_ERROR(CheckRoom(scope));
     record_.id = scope.catalog.NewId();
-    record_.tenant = scope.caller.tenant;
     scope.catalog.Commit(record_);
     result() = scope.catalog.Describe(record_);
     return absl::OkStatus();
@@ -57,7 +55,8 @@ class CreateKernelVerb final : public VerbReturning<KernelInfo> {
     return scope.catalog.FindKernel(device_);
   }
 
-  absl::Status CheckRoom(const Catalog& catalog) const {
+  absl::Status CheckRoom(const Scope& scope) const {
+    const Catalog& catalog = scope.catalog;
     if (catalog.FindKernel(record_.name).ok()) {
       return Error(Reason::kNameTaken, "there is already a kernel named %s",
                    Quote(record_.name));
@@ -66,14 +65,10 @@ class CreateKernelVerb final : public VerbReturning<KernelInfo> {
       return Error(Reason::kLimitReached,
                    "there are %d kernels, which is the limit", kMaxKernels);
     }
-    if (record_.dedicated &&
-        catalog.DedicatedKernelCount(record_.lanes->device) >=
-            kMaxDedicatedKernels) {
-      return Error(Reason::kLimitReached,
-                   "the device has %d dedicated kernels, which is the limit",
-                   kMaxDedicatedKernels);
-    }
-    return absl::OkStatus();
+    if (!record_.dedicated) return absl::OkStatus();
+    return CheckCount(catalog.DedicatedKernelCount(record_.lanes->device),
+                      scope.account.quota().contexts, kMaxDedicatedKernels,
+                      "dedicated kernels on the device");
   }
 
   const std::string device_;

@@ -45,14 +45,14 @@ absl::Status Destination::Check(const Scope& scope, const Target& source,
   return absl::OkStatus();
 }
 
-absl::Status Destination::Prepare(Fabric& fabric, const Region& from,
+absl::Status Destination::Prepare(Account& account, const Region& from,
                                   Work& work) {
-  if (draft_) RETURN_IF_ERROR(draft_->Allocate(fabric, size_, work));
-  return fabric.router().Grant(choice_, from, region(), demand_);
+  if (draft_) RETURN_IF_ERROR(draft_->Allocate(account, size_, work));
+  return account.fabric().router().Grant(choice_, from, region(), demand_);
 }
 
 absl::Status Destination::CanCommit(const Scope& scope, uint64_t others) const {
-  return draft_ ? draft_->CanCommit(scope.catalog, others) : absl::OkStatus();
+  return draft_ ? draft_->CanCommit(scope, others) : absl::OkStatus();
 }
 
 absl::StatusOr<CopyResult> Destination::Commit(const Scope& scope,

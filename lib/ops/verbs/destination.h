@@ -1,8 +1,11 @@
 #ifndef PEERCOPY_LIB_OPS_VERBS_DESTINATION_H_
 #define PEERCOPY_LIB_OPS_VERBS_DESTINATION_H_
 
+#include <cstdint>
 #include <optional>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/ops/verbs/draft.h"
 #include "lib/ops/verbs/target.h"
 #include "peercopy/batch.h"
@@ -20,7 +23,7 @@ class Destination {
   // A new buffer goes where `source` is, unless its spec says otherwise.
   absl::Status Check(const Scope& scope, const Target& source,
                      const Target::Checked& from, Work& work);
-  absl::Status Prepare(Fabric& fabric, const Region& from, Work& work);
+  absl::Status Prepare(Account& account, const Region& from, Work& work);
 
   // Whether Commit() will succeed, once `others` more buffers have been made.
   absl::Status CanCommit(const Scope& scope, uint64_t others) const;

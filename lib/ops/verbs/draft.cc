@@ -20,7 +20,7 @@ absl::Status Draft::Check(const Scope& scope, uint64_t size,
                  "a new buffer needs either a name or a lease");
   }
   if (spec_.lease_id == 0) RETURN_IF_ERROR(CheckName(spec_.name));
-  RETURN_IF_ERROR(CheckOwner(catalog));
+  RETURN_IF_ERROR(CheckOwner(scope));
 
   if (const BufferRecord* replaced = catalog.BufferNamed(spec_.name)) {
     name_was_taken_ = true;
@@ -30,6 +30,12 @@ absl::Status Draft::Check(const Scope& scope, uint64_t size,
   ASSIGN_OR_RETURN(const KernelRecord* kernel,
                    inherits ? catalog.kernel(like->kernel)
                             : catalog.FindKernel(spec_.kernel));
+  if (!scope.account.MayUse(kernel->lanes->device)) {
+    return Error(
+        Reason::kNotAllowed,
+        "the operator has taken the device of kernel %s from this tenant",
+        Quote(kernel->name));
+  }
   kernel_ = kernel->id;
   size_ = size;
   region_.lanes = kernel->lanes;
@@ -38,10 +44,11 @@ absl::Status Draft::Check(const Scope& scope, uint64_t size,
   return absl::OkStatus();
 }
 
-absl::Status Draft::Allocate(Fabric& fabric, uint64_t overwritten, Work& work) {
+absl::Status Draft::Allocate(Account& account, uint64_t overwritten,
+                             Work& work) {
   if (size_ == 0) return absl::OkStatus();
-  absl::StatusOr<BlockPtr> block =
-      fabric.allocator(region_.lanes->device).Allocate(region_.location, size_);
+  absl::StatusOr<BlockPtr> block = account.allocator(region_.lanes->device)
+                                       .Allocate(region_.location, size_);
   RETURN_IF_ERROR(name_was_taken_ ? ExplainReplacing(block.status(), spec_.name)
                                   : block.status());
   region_.storage = {*block};
@@ -49,25 +56,26 @@ absl::Status Draft::Allocate(Fabric& fabric, uint64_t overwritten, Work& work) {
   return absl::OkStatus();
 }
 
-absl::Status Draft::Borrow(Fabric& fabric, const ForeignMemory& memory) {
+absl::Status Draft::Borrow(Account& account, const ForeignMemory& memory) {
   ASSIGN_OR_RETURN(region_.storage.emplace_back(),
-                   fabric.allocator(region_.lanes->device).Borrow(memory));
-  lent_ = true;
+                   account.allocator(region_.lanes->device).Borrow(memory));
+  loan_ = std::make_shared<const ForeignMemory>(memory);
   return absl::OkStatus();
 }
 
-absl::Status Draft::CanCommit(const Catalog& catalog, uint64_t others) const {
-  if (catalog.kernel(kernel_) != nullptr) return CheckOwner(catalog, others);
+absl::Status Draft::CanCommit(const Scope& scope, uint64_t others) const {
+  if (scope.catalog.kernel(kernel_) != nullptr) {
+    return CheckOwner(scope, others);
+  }
   return Error(Reason::kKernelNotFound,
                "the new buffer's kernel was destroyed meanwhile");
 }
 
 absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
   Catalog& catalog = scope.catalog;
-  RETURN_IF_ERROR(CanCommit(catalog));
+  RETURN_IF_ERROR(CanCommit(scope));
   BufferRecord record{
       .id = id_ != 0 ? id_ : catalog.NewId(),
-      .tenant = scope.caller.tenant,
       .kernel = kernel_,
       .name = spec_.name,
       .generation = spec_.name.empty() ? 0 : catalog.NextGeneration(spec_.name),
@@ -75,17 +83,18 @@ absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
       .location = region_.location,
       .size = size_,
       .storage = std::move(region_.storage),
-      .lent = lent_};
+      .loan = loan_,
+      .tag = scope.caller.tag};
   BufferInfo info = catalog.Describe(record);
   catalog.Commit(std::move(record));
   return info;
 }
 
-absl::Status Draft::CheckOwner(const Catalog& catalog, uint64_t others) const {
-  if (catalog.buffer_count() + others >= kMaxBuffers) {
-    return Error(Reason::kLimitReached,
-                 "there are %d buffers, which is the limit", kMaxBuffers);
-  }
+absl::Status Draft::CheckOwner(const Scope& scope, uint64_t others) const {
+  const Catalog& catalog = scope.catalog;
+  RETURN_IF_ERROR(CheckCount(catalog.buffer_count() + others,
+                             scope.account.quota().buffers, kMaxBuffers,
+                             "buffers"));
   if (spec_.lease_id != 0) return catalog.FindLease(spec_.lease_id).status();
   if (!replaces_ && catalog.BufferNamed(spec_.name) != nullptr) {
     return Error(Reason::kNameTaken, "there is already a buffer named %s",

@@ -2,8 +2,11 @@
 #define PEERCOPY_LIB_OPS_VERBS_DRAFT_H_
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/ops/verb.h"
 
 namespace peercopy::verbs {
@@ -23,11 +26,11 @@ class Draft {
                      const BufferRecord* like);
   // Allocates, and adds a step that zeroes all but the first `overwritten`
   // bytes.
-  absl::Status Allocate(Fabric& fabric, uint64_t overwritten, Work& work);
+  absl::Status Allocate(Account& account, uint64_t overwritten, Work& work);
   // Instead of allocating, takes a client's memory.
-  absl::Status Borrow(Fabric& fabric, const ForeignMemory& memory);
+  absl::Status Borrow(Account& account, const ForeignMemory& memory);
   // Whether Commit() will succeed, once `others` more buffers have been made.
-  absl::Status CanCommit(const Catalog& catalog, uint64_t others = 0) const;
+  absl::Status CanCommit(const Scope& scope, uint64_t others = 0) const;
   absl::StatusOr<BufferInfo> Commit(const Scope& scope);
 
   // It has no storage until allocated.
@@ -35,7 +38,7 @@ class Draft {
 
  private:
   // What can change while the memory is prepared is checked before and after.
-  absl::Status CheckOwner(const Catalog& catalog, uint64_t others = 0) const;
+  absl::Status CheckOwner(const Scope& scope, uint64_t others = 0) const;
 
   const NewBuffer spec_;
   const bool replaces_;
@@ -43,7 +46,7 @@ class Draft {
   Id kernel_ = 0;
   uint64_t size_ = 0;
   bool name_was_taken_ = false;
-  bool lent_ = false;
+  std::shared_ptr<const ForeignMemory> loan_;
   Region region_;
 };
 

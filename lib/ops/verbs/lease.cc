@@ -23,7 +23,12 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
       return Error(Reason::kLimitReached,
                    "%d leases are open, which is the limit", kMaxLeases);
     }
-    LeaseRecord lease{.id = catalog.NewId(), .tenant = scope.caller.tenant};
+    LeaseRecord lease{.id = catalog.NewId(),
+                      .parent = scope.caller.lease,
+                      .tag = scope.caller.tag};
+    if (lease.parent != 0) {
+      RETURN_IF_ERROR(catalog.FindLease(lease.parent).status());
+    }
     if (!hold_.empty()) {
       ASSIGN_OR_RETURN(const BufferRecord* buffer, catalog.FindBuffer(hold_));
       lease.held = buffer->id;
@@ -50,8 +55,53 @@ class CloseLeaseVerb final : public VerbReturning<Id> {
   absl::Status Commit(const Scope& scope) override {
     ASSIGN_OR_RETURN(const LeaseRecord* lease,
                      scope.catalog.FindLease(result()));
-    scope.watches.Close(*lease);
     scope.catalog.Commit(Erase{lease->id});
+    return absl::OkStatus();
+  }
+};
+
+class ResumeLeaseVerb final : public VerbReturning<OpenedLease> {
+ public:
+  ResumeLeaseVerb(Id lease, std::vector<uint64_t> lost_tags,
+                  Done<OpenedLease> done)
+      : VerbReturning(std::move(done)), lost_tags_(std::move(lost_tags)) {
+    result().id = lease;
+  }
+
+  absl::Status Commit(const Scope& scope) override {
+    Catalog& catalog = scope.catalog;
+    ASSIGN_OR_RETURN(const LeaseRecord* found, catalog.FindLease(result().id));
+    LeaseRecord lease = *found;
+    if (!std::exchange(lease.awaited, false)) {
+      return Error(Reason::kLeaseNotFound,
+                   "lease %d is not waiting for its client", lease.id);
+    }
+    catalog.Commit(lease);
+    for (const Id granted : catalog.GrantedTo(lease.id, lost_tags_)) {
+      catalog.Commit(Erase{granted});
+    }
+    if (const auto held = catalog.HeldBy(lease.id); held.ok()) {
+      result().held = catalog.Describe(**held);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const std::vector<uint64_t> lost_tags_;
+};
+
+class CloseAwaitedLeasesVerb final : public VerbReturning<uint64_t> {
+ public:
+  using VerbReturning::VerbReturning;
+
+  bool releases() const override { return true; }
+
+  absl::Status Commit(const Scope& scope) override {
+    for (const LeaseRecord& lease : scope.catalog.ListLeases()) {
+      if (!lease.awaited) continue;
+      scope.catalog.Commit(Erase{lease.id});
+      ++result();
+    }
     return absl::OkStatus();
   }
 };
@@ -60,6 +110,16 @@ class CloseLeaseVerb final : public VerbReturning<Id> {
 
 VerbPtr OpenLease(BufferRef hold, Done<OpenedLease> done) {
   return std::make_unique<OpenLeaseVerb>(std::move(hold), std::move(done));
+}
+
+VerbPtr ResumeLease(Id lease, std::vector<uint64_t> lost_tags,
+                    Done<OpenedLease> done) {
+  return std::make_unique<ResumeLeaseVerb>(lease, std::move(lost_tags),
+                                           std::move(done));
+}
+
+VerbPtr CloseAwaitedLeases(Done<uint64_t> done) {
+  return std::make_unique<CloseAwaitedLeasesVerb>(std::move(done));
 }
 
 VerbPtr CloseLease(Id lease, Done<Id> done) {

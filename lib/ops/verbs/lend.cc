@@ -15,6 +15,10 @@ class LendVerb final : public VerbReturning<BufferInfo> {
         memory_(std::move(memory)) {}
 
   absl::Status Check(const Scope& scope, Work& work) override {
+    if (!scope.account.quota().loans) {
+      return Error(Reason::kCannotShare,
+                   "the operator allows this tenant no loans");
+    }
     work.needs_preparing = true;
     // The handle is opened in the device's shared context, so that is its
     // kernel.
@@ -25,8 +29,8 @@ class LendVerb final : public VerbReturning<BufferInfo> {
                    false);
     return draft_->Check(scope, memory_.size, nullptr);
   }
-  absl::Status Prepare(Fabric& fabric, Work& /*work*/) override {
-    return draft_->Borrow(fabric, memory_);
+  absl::Status Prepare(Account& account, Work& /*work*/) override {
+    return draft_->Borrow(account, memory_);
   }
   absl::Status Commit(const Scope& scope) override {
     ASSIGN_OR_RETURN(result(), draft_->Commit(scope));

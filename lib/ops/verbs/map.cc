@@ -38,11 +38,11 @@ class MapVerb final : public VerbReturning<Mapped> {
     return absl::OkStatus();
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
+  absl::Status Prepare(Account& account, Work& work) override {
     const Region old = moved_;
     ASSIGN_OR_RETURN(
         const BlockPtr block,
-        fabric.allocator(old.lanes->device)
+        account.allocator(old.lanes->device)
             .AllocateWhole(old.location, std::max<uint64_t>(size_, 1)));
     moved_.storage = {block};
     work.steps.push_back({old, moved_, size_, Route::kLocal});
@@ -66,7 +66,7 @@ class MapVerb final : public VerbReturning<Mapped> {
     }
     result() = {catalog.NewId(), catalog.Describe(buffer), buffer.storage};
     catalog.Commit(MappingRecord{result().id, scope.caller.lease, buffer.id,
-                                 writable_, buffer.storage});
+                                 writable_, buffer.storage, scope.caller.tag});
     return absl::OkStatus();
   }
 

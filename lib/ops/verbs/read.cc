@@ -22,6 +22,12 @@ class ReadVerb final : public VerbReturning<uint64_t> {
     ASSIGN_OR_RETURN(Target::Checked from,
                      target_.Check(scope, spec_.range, work));
     result() = from.range.size();
+    if (const BlockPtr block =
+            spec_.find_block ? spec_.find_block(result()) : nullptr) {
+      Region into{{block}, 0, Location::kHost, from.region.lanes};
+      work.steps.push_back({std::move(from.region), std::move(into), result()});
+      return absl::OkStatus();
+    }
     ASSIGN_OR_RETURN(Consumer consumer, spec_.make_consumer(result()));
     work.steps.push_back(
         {std::move(from.region), std::move(consumer), result()});

@@ -39,9 +39,9 @@ class ResizeVerb final : public VerbReturning<BufferInfo> {
     return absl::OkStatus();
   }
 
-  absl::Status Prepare(Fabric& fabric, Work& work) override {
+  absl::Status Prepare(Account& account, Work& work) override {
     const uint64_t capacity = Capacity(region_.storage);
-    Allocator& allocator = fabric.allocator(region_.lanes->device);
+    Allocator& allocator = account.allocator(region_.lanes->device);
     // Growing by a share of the whole keeps the blocks few.
     const uint64_t generous = std::min(capacity / 4, kGiB);
     absl::StatusOr<BlockPtr> block = allocator.Allocate(

@@ -1,5 +1,7 @@
 #include "lib/ops/verbs/target.h"
 
+#include <algorithm>
+
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 
@@ -52,7 +54,7 @@ absl::Status Target::Admit(const Scope& scope, const Range& range,
                                : scope.catalog.FindBuffer(ref_));
   id_ = buffer->id;
   accesses.push_back({id_, claimed, writes_});
-  if (buffer->lent) {
+  if (buffer->loan) {
     // Loans can overlap each other, so they are ordered by address too.
     constexpr Id kAllLoans = ~Id{0};
     const Address base = buffer->storage.front()->address();
@@ -90,7 +92,7 @@ absl::StatusOr<Target::Checked> Target::Check(const Scope& scope,
 }
 
 absl::Status RefuseIfLent(const BufferRecord& buffer, std::string_view what) {
-  if (!buffer.lent) return absl::OkStatus();
+  if (!buffer.loan) return absl::OkStatus();
   return Error(Reason::kCannotShare,
                "%s is a client's own memory, which cannot be %s; copy it to a "
                "buffer first",

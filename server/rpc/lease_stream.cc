@@ -1,0 +1,59 @@
+#include <atomic>
+#include <optional>
+
+#include "lib/wire/convert.h"
+#include "lib/wire/transport.h"
+#include "server/lease_closer.h"
+#include "server/rpc/gate.h"
+#include "server/rpc/request_log.h"
+#include "server/rpc/streams.h"
+
+namespace peercopy {
+namespace {
+
+class LeaseStream final
+    : public grpc::ServerWriteReactor<v1::OpenLeaseResponse> {
+ public:
+  LeaseStream(Engine& engine, grpc::CallbackServerContext& context,
+              const v1::OpenLeaseRequest& request) {
+    const auto opened = [this, &engine,
+                         &context](absl::StatusOr<verbs::OpenedLease> lease) {
+      if (!lease.ok()) return Finish(wire::ToGrpc(lease.status(), context));
+      closer_.emplace(engine, lease->id);
+      Announce(*lease);
+    };
+    engine.Submit(
+        {}, request.resume_lease_id() != 0
+                ? verbs::ResumeLease(request.resume_lease_id(), {}, opened)
+                : verbs::OpenLease(wire::FromProto(request.hold()), opened));
+  }
+
+ private:
+  void Announce(const verbs::OpenedLease& lease) {
+    message_.set_lease_id(lease.id);
+    if (lease.held) wire::ToProto(*lease.held, message_.mutable_held());
+    StartWrite(&message_);
+  }
+
+  // It ends once it has been both announced and dropped, in either order.
+  void EndIfLast() {
+    if (--awaited_ == 0) Finish(grpc::Status::CANCELLED);
+  }
+  void OnWriteDone(bool /*ok*/) override { EndIfLast(); }
+  void OnCancel() override { EndIfLast(); }
+  void OnDone() override { delete this; }
+
+  v1::OpenLeaseResponse message_;
+  std::optional<LeaseCloser> closer_;
+  std::atomic<int> awaited_ = 2;
+};
+
+}  // namespace
+
+grpc::ServerWriteReactor<v1::OpenLeaseResponse>* ServeLease(
+    Engine& engine, grpc::CallbackServerContext& context,
+    const v1::OpenLeaseRequest& request) {
+  return new LeaseStream(engine, context, request);
+}
+
+}  // namespace peercopy

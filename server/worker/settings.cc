@@ -1,0 +1,225 @@
+#include "server/worker/settings.h"
+
+#include <grp.h>
+
+#include <deque>
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
+#include "lib/base/flags.h"
+#include "lib/base/host_limits.h"
+#include "lib/base/network.h"
+#include "lib/base/status.h"
+#include "lib/base/text_file.h"
+#include "server/worker/config_file.h"
+
+namespace peercopy {
+namespace {
+
+void AddDaemonOptions(CLI::App& app, Settings& settings) {
+  FabricOptions& fabric = settings.fabric;
+  // The rest is for messages, the records and the CUDA driver.
+  const uint64_t memory_limit = HostMemoryLimit();
+  fabric.host_budget = memory_limit / 4 * 3;
+  settings.server.message_bytes = memory_limit / 16;
+
+  app.add_option(
+         "--socket", settings.socket,
+         "The operator's socket. By default, where the peercopy command looks")
+      ->type_name("PATH");
+  app.add_option("--platform", settings.platform,
+                 "auto means cuda, or host where no NVIDIA driver is installed")
+      ->check(CLI::IsMember({"auto", "cuda", "host"}));
+  app.add_option("--devices", settings.devices,
+                 "Numbers or UUIDs, such as 0,2. By default, all")
+      ->delimiter(',')
+      ->type_name("LIST");
+  app.add_flag("!--no-peer-access", fabric.peer_access,
+               "Stage every copy between two devices, and test no link");
+  app.add_option("--no-peer-link", fabric.disabled_links,
+                 "The same for one pair of device numbers, such as 0,1. May be "
+                 "repeated")
+      ->delimiter(',')
+      ->type_name("A,B");
+  AddSize(app, "--host-memory", fabric.host_budget,
+          "The most for host buffers and staging. By default, 3/4 of the "
+          "host's or cgroup's")
+      ->check(CLI::Range(uint64_t{1}, memory_limit).description(""));
+  AddSize(app, "--staging-memory", fabric.staging_bytes,
+          "Pinned memory for each device's staged copies. By default, 48MiB");
+  AddSeconds(app, "--client-timeout", settings.server.client_timeout,
+             "How long a client may be unresponsive, or take to come back to a "
+             "new worker, before its leases end. By default, 15");
+  AddSeconds(
+      app, "--stall-timeout", fabric.stall_limit,
+      "Device work that takes this long is a fatal error. By default, 60");
+  AddSeconds(
+      app, "--grace", settings.server.grace,
+      "How long pending work gets at a shutdown or an upgrade. By default, 5");
+}
+
+void AddNetworkOptions(CLI::App& app, Settings& settings,
+                       std::vector<std::string>& operators) {
+  app.add_option("--listen", settings.listen,
+                 "Also serve gRPC on the network, with mutual TLS")
+      ->type_name("HOST:PORT")
+      ->check([](const std::string& address) {
+        return std::string(SplitHostPort(address).status().message());
+      });
+  AddTlsFiles(app, settings.server.tls);
+  app.add_option("--operator", operators,
+                 "A name in client certificates that have the operator's "
+                 "rights. May be repeated")
+      ->type_name("NAME");
+  app.add_flag("--insecure", settings.insecure,
+               "Listen on a loopback address without TLS, taking everyone for "
+               "the operator");
+}
+
+void AddTenantOptions(CLI::App& app, TenantSettings& tenant) {
+  app.add_option("--folder", tenant.folder)->type_name("PATH");
+  app.add_option("--group")->check(
+      [&tenant](const std::string& name) -> std::string {
+        const group* found = getgrnam(name.c_str());
+        gid_t number = 0;
+        if (found == nullptr && !absl::SimpleAtoi(name, &number)) {
+          return "there is no group " + Quote(name);
+        }
+        tenant.group = found != nullptr ? found->gr_gid : number;
+        return "";
+      });
+  app.add_option("--mode")->check([&tenant](const std::string& text) {
+    for (const mode_t mode : {0600, 0660, 0666}) {
+      if (absl::StripPrefix(text, "0") == absl::StrFormat("%o", mode)) {
+        tenant.mode = mode;
+      }
+    }
+    return tenant.mode ? ""
+                       : "it is that of the sockets: write \"0600\", \"0660\" "
+                         "or \"0666\"";
+  });
+  app.add_option("--certificate", tenant.certificates);
+  app.add_option("--devices", tenant.devices)->delimiter(',');
+  Quota& quota = tenant.quota;
+  AddSize(app, "--device-memory", quota.device_bytes, "");
+  AddSize(app, "--host-memory", quota.host_bytes, "");
+  app.add_option("--buffers", quota.buffers)
+      ->check(CLI::Range(uint64_t{1}, kMaxBuffers));
+  app.add_option("--contexts", quota.contexts)
+      ->check(CLI::Range(uint64_t{0}, kMaxDedicatedKernels));
+  app.add_option("--operations", quota.operations)
+      ->check(CLI::Range(uint64_t{64}, kMaxPendingOperations));
+  app.add_flag("--loans", quota.loans);
+}
+
+absl::Status ReadConfig(const std::string& path, CLI::App& app,
+                        Settings& settings) {
+  std::deque<CLI::App> apps;
+  std::deque<TenantSettings> tenants;
+  RETURN_IF_ERROR(ApplyConfig(
+      path, settings.config_text, app,
+      [&](std::string name, std::string origin) -> CLI::App& {
+        AddTenantOptions(
+            apps.emplace_back(),
+            tenants.emplace_back(std::move(name), std::move(origin)));
+        return apps.back();
+      }));
+  settings.tenants.assign(tenants.begin(), tenants.end());
+  return absl::OkStatus();
+}
+
+absl::Status AddTenant(const TenantSettings& tenant, ServerOptions& server) {
+  constexpr size_t kMaxTenants = 256;
+  RETURN_IF_ERROR(CheckTenantName(tenant.name));
+  if (tenant.name == kOperator) {
+    return absl::InvalidArgumentError(
+        "that name is taken by the daemon's own socket");
+  }
+  if (server.tenants.size() > kMaxTenants) {
+    return Error(Reason::kInvalidRequest, "the limit is %d tenants",
+                 kMaxTenants);
+  }
+  if (tenant.folder.empty() &&
+      (tenant.certificates.empty() || tenant.group || tenant.mode)) {
+    return absl::InvalidArgumentError(
+        "a tenant needs a folder, or else a certificate and no group or mode");
+  }
+  server.tenants.insert(tenant.name);
+  for (const std::string& certificate : tenant.certificates) {
+    const std::string& owner =
+        server.certificates.try_emplace(certificate, tenant.name).first->second;
+    if (owner != tenant.name) {
+      return Error(Reason::kInvalidRequest,
+                   "certificate %s is already that of %s", Quote(certificate),
+                   owner);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNetwork(const Settings& settings) {
+  const ServerOptions& server = settings.server;
+  if (settings.listen.empty()) return absl::OkStatus();
+  if (server.tls.empty() != settings.insecure) {
+    return absl::InvalidArgumentError(
+        "--listen needs either mutual TLS (--tls-cert, --tls-key and --tls-ca) "
+        "or, on a loopback address, --insecure");
+  }
+  if (settings.insecure || !server.certificates.empty()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      "--listen would let nobody in: name a client certificate with "
+      "--operator, or for a tenant");
+}
+
+}  // namespace
+
+std::variant<Settings, int> ParseSettings(
+    int argc, char** argv, const std::optional<std::string>& config_text) {
+  Settings settings;
+  std::string config;
+  std::vector<std::string> operators;
+  CLI::App app("Owns this host's GPU buffers and copies between them.",
+               "peercopyd");
+  app.set_version_flag("--version", std::string(kVersion));
+  app.add_option("--config", config,
+                 "A TOML file with any of these settings, and the tenants. "
+                 "Flags win over it")
+      ->type_name("PATH")
+      ->configurable(false);
+  AddDaemonOptions(app, settings);
+  AddNetworkOptions(app, settings, operators);
+  app.footer(
+      "SIGHUP reads the settings again and replaces the worker with the "
+      "program now on disk. No buffer is lost.");
+  if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
+    return *exit_code;
+  }
+
+  const auto complete = [&]() -> absl::Status {
+    if (!config.empty()) {
+      const absl::StatusOr<std::string> text =
+          config_text ? *config_text : ReadTextFile(config, kMiB);
+      RETURN_IF_ERROR(Annotate(text.status(), config));
+      settings.config_text = *text;
+      RETURN_IF_ERROR(ReadConfig(config, app, settings));
+    }
+    for (const std::string& name : operators) {
+      settings.server.certificates[name] = kOperator;
+    }
+    for (const TenantSettings& tenant : settings.tenants) {
+      RETURN_IF_ERROR(
+          Annotate(AddTenant(tenant, settings.server), tenant.origin));
+    }
+    return CheckNetwork(settings);
+  };
+  const absl::Status status = complete();
+  if (status.ok()) return settings;
+  std::cerr << "peercopyd: " << status.message() << '\n';
+  return kExitUsage;
+}
+
+}  // namespace peercopy

@@ -1,0 +1,50 @@
+#ifndef PEERCOPY_SERVER_WORKER_SETTINGS_H_
+#define PEERCOPY_SERVER_WORKER_SETTINGS_H_
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lib/transfer/account.h"
+#include "lib/transfer/fabric.h"
+#include "server/options.h"
+
+namespace peercopy {
+
+struct TenantSettings {
+  std::string name;
+  // Its file and line, for messages.
+  std::string origin;
+  std::string folder;
+  std::optional<gid_t> group;
+  std::optional<mode_t> mode;
+  std::vector<std::string> certificates;
+  // Numbers or UUIDs, which take the place of the quota's once the devices are
+  // known.
+  std::vector<std::string> devices;
+  // Contexts and loans are for those whom the operator trusts.
+  Quota quota{.contexts = 0, .loans = false};
+};
+
+struct Settings {
+  // As it was read.
+  std::string config_text;
+  std::string socket;
+  std::string platform = "auto";
+  std::vector<std::string> devices;
+  std::string listen;
+  bool insecure = false;
+  std::vector<TenantSettings> tenants;
+  FabricOptions fabric;
+  ServerOptions server;
+};
+
+// The settings, or the exit code after printing help or a mistake.
+// `config_text`, if given, stands in for the config file.
+std::variant<Settings, int> ParseSettings(
+    int argc, char** argv, const std::optional<std::string>& config_text);
+
+}  // namespace peercopy
+
+#endif  // PEERCOPY_SERVER_WORKER_SETTINGS_H_
