@@ -135,7 +135,7 @@ def test_bad_input_is_named_and_changes_nothing(daemon, folder):
         (USAGE, "whole number", "wait", "a", "1.5"),
         (NOT_FOUND, "no counter", "counter", "rm", "x"),
         (TIMED_OUT, "deadline", "wait", "a", "--timeout", "0.05"),
-        (USAGE, "unix:PATH", "--endpoint", "localhost:x", "ls"),
+        (USAGE, "HOST:PORT", "--endpoint", "localhost:x", "ls"),
         (NOT_FOUND, 'no buffer named "x"', "cp", "a", "x", "--in-place"),
         (NOT_FOUND, "no buffer with id 7", "sum", "@7"),
         (NOT_FOUND, 'no kernel or device "gpu9"', "alloc", "x", "1", "--on", "gpu9"),
