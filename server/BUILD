@@ -3,15 +3,18 @@ cc_library(
     srcs = glob([
         "*.cc",
         "local/*.cc",
+        "remote/*.cc",
         "rpc/*.cc",
     ]),
     hdrs = glob([
         "*.h",
         "local/*.h",
+        "remote/*.h",
         "rpc/*.h",
     ]),
     visibility = ["//tests:__subpackages__"],
     deps = [
+        "//client/cpp:client",
         "//lib/ops",
         "//lib/wire",
         "//proto:health_descriptor",

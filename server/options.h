@@ -52,6 +52,8 @@ struct ServerOptions {
   std::set<std::string, std::less<>> tenants = {std::string(kOperator)};
   // From a name in a client's certificate to its tenant.
   std::map<std::string, std::string, std::less<>> certificates;
+  // From another daemon's name to its HOST:PORT.
+  std::map<std::string, std::string, std::less<>> peers;
   TlsFiles tls;
   uint64_t worker_restarts = 0;
 };

@@ -72,6 +72,7 @@ def _conda_environment(ctx):
         _library(ctx, prefix, "indicators", ["indicators"]),
         _library(ctx, prefix, "json", ["nlohmann"]),
         _library(ctx, prefix, "toml", ["toml++"]),
+        _library(ctx, prefix, "eigen", ["Eigen"], root = "include/eigen3"),
         _library(ctx, prefix, "dlpack", ["dlpack"]),
         _NANOBIND,
         _library(ctx, prefix, "cuda", ["cuda.h", "cudaTypedefs.h"], root = "targets/x86_64-linux/include"),

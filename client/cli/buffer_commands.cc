@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/arguments.h"
 #include "client/cli/command.h"
 #include "lib/base/names.h"
@@ -10,10 +12,10 @@
 namespace peercopy::cli {
 namespace {
 
-void PrintBuffer(Output& output, const BufferInfo& buffer) {
-  output.Print(ToJson(buffer),
-               absl::StrCat(buffer.name, ": ", FormatSize(buffer.size), " on ",
-                            Where(buffer)));
+std::string MemoryOf(const BufferInfo& buffer) {
+  return absl::StrCat(buffer.mirror ? MirrorStateName(*buffer.mirror)
+                                    : LocationName(buffer.location),
+                      buffer.base_id != 0 ? " (view)" : "");
 }
 
 struct List {
@@ -27,14 +29,14 @@ struct List {
     std::ranges::stable_sort(buffers, {}, &BufferInfo::name);
     Json list = Json::array();
     std::vector<Row> rows = {
-        {"NAME", "SIZE", "KERNEL", "MEMORY", "GENERATION"}};
+        {"NAME", "SIZE", "KERNEL", "MEMORY", "GENERATION", "HOLDS"}};
     for (const BufferInfo& buffer : buffers) {
       list.push_back(ToJson(buffer));
       const bool named = !buffer.name.empty();
       rows.push_back({named ? buffer.name : absl::StrCat("@", buffer.id),
-                      FormatSize(buffer.size), buffer.kernel,
-                      std::string(LocationName(buffer.location)),
-                      named ? absl::StrCat(buffer.generation) : "leased"});
+                      FormatSize(buffer.size), buffer.kernel, MemoryOf(buffer),
+                      named ? absl::StrCat(buffer.generation) : "leased",
+                      Holds(buffer)});
     }
     session.output.Print({{"buffers", list}}, Table(rows));
     return absl::OkStatus();
@@ -46,19 +48,25 @@ struct List {
 struct Allocate {
   void Declare(CLI::App& app) {
     app.add_option("NAME", buffer.name)->required();
-    AddSize(app, "SIZE", size, "Such as 4096, 64M or 1.5GiB")->required();
+    AddSize(app, "SIZE", size,
+            "Such as 4096, 64M or 1.5GiB. A layout implies it");
     AddPlace(app, buffer);
+    AddMirrored(app, buffer);
+    layout.Declare(app);
   }
-
-  absl::Status Run(Session& session) const {
-    ASSIGN_OR_RETURN(const BufferInfo made,
-                     session.client.Allocate(buffer, size, session.call));
-    PrintBuffer(session.output, made);
-    return absl::OkStatus();
+  absl::Status Run(Session& session) {
+    ASSIGN_OR_RETURN(buffer.layout, layout.Parse());
+    if (!size && !buffer.layout) {
+      return Error(Reason::kInvalidRequest,
+                   "give a SIZE, or --type and --shape");
+    }
+    return session.output.Print(
+        session.client.Allocate(buffer, size.value_or(0), session.call));
   }
 
   NewBuffer buffer;
-  uint64_t size = 0;
+  LayoutArguments layout;
+  std::optional<uint64_t> size;
 };
 
 struct Move {
@@ -68,11 +76,8 @@ struct Move {
   }
 
   absl::Status Run(Session& session) const {
-    ASSIGN_OR_RETURN(
-        const BufferInfo moved,
+    return session.output.Print(
         session.client.Publish(ParseRef(from), to, {}, session.call));
-    PrintBuffer(session.output, moved);
-    return absl::OkStatus();
   }
 
   std::string from;
@@ -109,6 +114,7 @@ struct Fill {
   void Declare(CLI::App& app) {
     app.add_option("NAME", name)->required();
     app.add_option("BYTE", byte, "0 to 255, or 0x00 to 0xff")->required();
+    AddSide(app, side);
     AddRange(app, range);
   }
 
@@ -124,13 +130,14 @@ struct Fill {
     }
     ASSIGN_OR_RETURN(
         const uint64_t bytes,
-        session.client.Fill(ParseRef(name), value, range, session.call));
+        session.client.Fill(ParseRef(name, side), value, range, session.call));
     session.output.Print({{"bytes", bytes}}, "");
     return absl::OkStatus();
   }
 
   std::string name;
   std::string byte;
+  std::optional<Location> side;
   Range range;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/output.h"
 #include "peercopy/client.h"
@@ -49,6 +50,8 @@ class Commands {
 void AddInfoCommands(CLI::App& app, Commands& commands);
 void AddKernelCommands(CLI::App& app, Commands& commands);
 void AddBufferCommands(CLI::App& app, Commands& commands);
+void AddLayoutCommands(CLI::App& app, Commands& commands);
+void AddPlaceCommands(CLI::App& app, Commands& commands);
 void AddTransferCommands(CLI::App& app, Commands& commands);
 void AddBatchCommands(CLI::App& app, Commands& commands);
 void AddCounterCommands(CLI::App& app, Commands& commands);

@@ -92,6 +92,8 @@ int Main(int argc, char** argv) {
   AddInfoCommands(app, commands);
   AddKernelCommands(app, commands);
   AddBufferCommands(app, commands);
+  AddLayoutCommands(app, commands);
+  AddPlaceCommands(app, commands);
   AddTransferCommands(app, commands);
   AddBatchCommands(app, commands);
   AddCounterCommands(app, commands);

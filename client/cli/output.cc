@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "indicators/progress_bar.hpp"
+#include "lib/base/layout.h"
+#include "lib/base/status.h"
 #include "lib/base/units.h"
 #include "peercopy/errors.h"
 
@@ -58,15 +61,37 @@ std::string Where(const BufferInfo& buffer) {
          (buffer.location == Location::kHost ? " (host memory)" : "");
 }
 
+std::string Holds(const BufferInfo& buffer) {
+  if (buffer.tensor_count) {
+    return absl::StrCat(*buffer.tensor_count, " tensors");
+  }
+  return buffer.layout ? FormatLayout(*buffer.layout) : "";
+}
+
+Json ToJson(const Layout& layout) {
+  return {{"type", ElementTypeName(layout.type)},
+          {"shape", layout.shape},
+          {"strides", StridesOf(layout)}};
+}
+
 Json ToJson(const BufferInfo& buffer) {
   // Ids are strings because many JSON readers round above 2^53.
-  return {{"name", buffer.name},
-          {"id", absl::StrCat(buffer.id)},
-          {"size", buffer.size},
-          {"kernel", buffer.kernel},
-          {"device", buffer.device_uuid},
-          {"location", LocationName(buffer.location)},
-          {"generation", buffer.generation}};
+  Json json = {{"name", buffer.name},
+               {"id", absl::StrCat(buffer.id)},
+               {"size", buffer.size},
+               {"kernel", buffer.kernel},
+               {"device", buffer.device_uuid},
+               {"location", LocationName(buffer.location)},
+               {"generation", buffer.generation},
+               {"capacity", buffer.capacity}};
+  if (buffer.mirror) json["mirror"] = MirrorStateName(*buffer.mirror);
+  if (buffer.layout) json["layout"] = ToJson(*buffer.layout);
+  if (buffer.tensor_count) json["tensors"] = *buffer.tensor_count;
+  if (buffer.base_id != 0) {
+    json["base"] = {{"id", absl::StrCat(buffer.base_id)},
+                    {"offset", buffer.base_offset}};
+  }
+  return json;
 }
 
 Json ToJson(const KernelInfo& kernel) {
@@ -109,6 +134,15 @@ void Output::Print(const Json& json, std::string_view text) {
   } else if (!text.empty()) {
     stream << text << '\n';
   }
+}
+
+absl::Status Output::Print(const absl::StatusOr<BufferInfo>& buffer) {
+  RETURN_IF_ERROR(buffer.status());
+  const std::string holds = Holds(*buffer);
+  Print(ToJson(*buffer),
+        absl::StrCat(buffer->name, ": ", FormatSize(buffer->size), " on ",
+                     Where(*buffer), holds.empty() ? "" : ", ", holds));
+  return absl::OkStatus();
 }
 
 void Output::PrintError(const absl::Status& status) {

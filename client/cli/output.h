@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "lib/base/clock.h"
 #include "nlohmann/json.hpp"
 #include "peercopy/types.h"
@@ -30,6 +31,10 @@ std::string Speed(uint64_t bytes, double seconds);
 // Such as "gpu0" or "gpu0 (host memory)".
 std::string Where(const BufferInfo& buffer);
 
+// Such as "float32[2,3]" or "12 tensors". Empty for plain bytes.
+std::string Holds(const BufferInfo& buffer);
+
+Json ToJson(const Layout& layout);
 Json ToJson(const BufferInfo& buffer);
 Json ToJson(const KernelInfo& kernel);
 Json ToJson(const CopyResult& result);
@@ -45,6 +50,8 @@ class Output {
 
   // Prints whichever of the two was asked for. Empty text prints nothing.
   void Print(const Json& json, std::string_view text);
+  // Prints the buffer, or gives the error back.
+  absl::Status Print(const absl::StatusOr<BufferInfo>& buffer);
   void PrintError(const absl::Status& status);
   // Leaves standard output to the data.
   void PrintToStderr() { to_stderr_ = true; }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/arguments.h"
 #include "client/cli/command.h"
 #include "lib/base/names.h"
@@ -28,6 +29,15 @@ std::string HowMoved(const Moved& moved, double seconds) {
                           : "shared memory");
 }
 
+void PrintStored(Output& output, const std::string& name, const Stored& stored,
+                 Instant start) {
+  const double seconds = Seconds(Clock().Now() - start);
+  Json json = Describe(stored.moved, seconds);
+  json["buffer"] = ToJson(stored.buffer);
+  output.Print(json, absl::StrCat(name, " on ", Where(stored.buffer), ": ",
+                                  HowMoved(stored.moved, seconds)));
+}
+
 struct Put {
   void Declare(CLI::App& app) {
     app.add_option("FILE", file, "A file, a pipe, or - for standard input")
@@ -37,6 +47,8 @@ struct Put {
         app, buffer,
         {app.add_flag("--in-place", in_place, "Write into the existing buffer"),
          AddSize(app, "--offset", offset, "The same, starting here")});
+    AddMirrored(app, buffer);
+    AddSide(app, side);
   }
 
   absl::Status Run(Session& session) const {
@@ -49,22 +61,19 @@ struct Put {
     const Client& client = session.client;
     const Instant start = Clock().Now();
     Stored stored;
-    if (in_place || offset) {
+    if (in_place || offset || side) {
       ASSIGN_OR_RETURN(stored.buffer,
                        client.GetBuffer(ParseRef(buffer.name), session.call));
-      ASSIGN_OR_RETURN(stored.moved, client.WriteFromDescriptor(
-                                         stored.buffer, offset.value_or(0),
-                                         input.get(), session.call));
+      ASSIGN_OR_RETURN(
+          stored.moved,
+          client.WriteFromDescriptor(
+              side ? BufferRef(stored.buffer).On(*side) : stored.buffer,
+              offset.value_or(0), input.get(), session.call));
     } else {
       ASSIGN_OR_RETURN(stored,
                        client.PutDescriptor(buffer, input.get(), session.call));
     }
-    const double seconds = Seconds(Clock().Now() - start);
-    Json json = Describe(stored.moved, seconds);
-    json["buffer"] = ToJson(stored.buffer);
-    session.output.Print(
-        json, absl::StrCat(buffer.name, " on ", Where(stored.buffer), ": ",
-                           HowMoved(stored.moved, seconds)));
+    PrintStored(session.output, buffer.name, stored, start);
     return absl::OkStatus();
   }
 
@@ -72,6 +81,60 @@ struct Put {
   NewBuffer buffer;
   bool in_place = false;
   std::optional<uint64_t> offset;
+  std::optional<Location> side;
+};
+
+struct Load {
+  void Declare(CLI::App& app) {
+    app.add_option("FILE", file,
+                   "A .safetensors, .npy or text file, or a sharded model's "
+                   "folder or index")
+        ->required();
+    app.add_option("NAME", buffer.name)->required();
+    AddPlace(app, buffer);
+    AddMirrored(app, buffer);
+    app.add_option("--type", type, "For a text file: the type of its numbers")
+        ->type_name("TYPE");
+  }
+  absl::Status Run(Session& session) const {
+    std::optional<ElementType> text_type;
+    if (type) {
+      ASSIGN_OR_RETURN(text_type, ParseElementType(*type));
+    }
+    const Instant start = Clock().Now();
+    ASSIGN_OR_RETURN(
+        const Stored stored,
+        session.client.Load(file, buffer, text_type, session.call));
+    PrintStored(session.output, buffer.name, stored, start);
+    return absl::OkStatus();
+  }
+
+  std::string file;
+  NewBuffer buffer;
+  std::optional<std::string> type;
+};
+
+struct Save {
+  void Declare(CLI::App& app) {
+    app.add_option("NAME", name)->required();
+    app.add_option("FILE", file, "Its extension picks the format")->required();
+    app.add_option("--tensor", tensor, "Only this tensor of a set")
+        ->type_name("NAME");
+  }
+  absl::Status Run(Session& session) const {
+    const Instant start = Clock().Now();
+    ASSIGN_OR_RETURN(
+        const Moved moved,
+        session.client.Save(ParseRef(name), file, tensor, session.call));
+    const double seconds = Seconds(Clock().Now() - start);
+    session.output.Print(Describe(moved, seconds),
+                         absl::StrCat(name, ": ", HowMoved(moved, seconds)));
+    return absl::OkStatus();
+  }
+
+  std::string name;
+  std::string file;
+  std::string tensor;
 };
 
 struct Get {
@@ -114,13 +177,21 @@ struct Get {
 
 struct Copy {
   void Declare(CLI::App& app) {
-    app.add_option("SRC", source)->required();
-    app.add_option("DST", destination.name)->required();
+    app.add_option("SRC", source, "A buffer, or PEER:NAME for another daemon's")
+        ->required();
+    app.add_option("DST", destination.name, "The same")->required();
+    app.add_option("--through", through,
+                   "A host buffer for a staged copy to go through")
+        ->type_name("NAME");
+    AddMirrored(app, destination);
     AddRoute(app, route);
     AddRaise(app, counter);
     AddPlace(
         app, destination,
-        {app.add_flag("--in-place", in_place,
+        {app.add_flag(
+             "--assign", assign,
+             "Write into the existing DST, and give it the size of SRC"),
+         app.add_flag("--in-place", in_place,
                       "Write into the existing DST, as the next three do"),
          AddSize(app, "--src-offset", source_offset, "Where in SRC to start"),
          AddSize(app, "--dst-offset", destination_offset,
@@ -135,8 +206,10 @@ struct Copy {
                   .size = size,
                   .destination_offset = destination_offset.value_or(0),
                   .route = route,
-                  .raise_counter = counter};
-    if (in_place || source_offset || destination_offset || size) {
+                  .raise_counter = counter,
+                  .assign = assign,
+                  .through = ParseRef(through)};
+    if (in_place || assign || source_offset || destination_offset || size) {
       spec.destination = ParseRef(destination.name);
     } else {
       spec.new_buffer = destination;
@@ -151,6 +224,8 @@ struct Copy {
   NewBuffer destination;
   RouteDemand route = RouteDemand::kAuto;
   std::string counter;
+  std::string through;
+  bool assign = false;
   bool in_place = false;
   std::optional<uint64_t> source_offset;
   std::optional<uint64_t> destination_offset;
@@ -160,9 +235,13 @@ struct Copy {
 }  // namespace
 
 void AddTransferCommands(CLI::App& app, Commands& commands) {
-  commands.Add<Put>(app, "put",
-                    "Load a file into a buffer, creating or replacing it");
-  commands.Add<Get>(app, "get", "Save a buffer to a file");
+  commands.Add<Put>(
+      app, "put", "Put a file's bytes into a buffer, creating or replacing it");
+  commands.Add<Get>(app, "get", "Write a buffer's bytes to a file");
+  commands.Add<Load>(app, "load",
+                     "Load a file of arrays, creating or replacing a buffer");
+  commands.Add<Save>(app, "save",
+                     "Save an array or a set of tensors to a file");
   commands.Add<Copy>(app, "cp",
                      "Make DST equal to SRC, or copy a range into DST");
 }

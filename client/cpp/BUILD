@@ -7,11 +7,23 @@ cc_library(
 
 cc_library(
     name = "client",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.cc",
+            "*.h",
+        ],
+        exclude = [
+            "byte_io.h",
+            "mover.h",
+        ],
+    ),
+    # For the daemon, which is a client of its peers.
+    hdrs = [
+        "byte_io.h",
+        "mover.h",
+    ],
     implementation_deps = [
+        "//client/formats",
         "//lib/cuda",
         "//lib/wire",
     ],

@@ -8,7 +8,9 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/cord.h"
 #include "absl/types/span.h"
 #include "peercopy/client.h"
 
@@ -30,6 +32,10 @@ struct ByteSource {
   const char* data = nullptr;
   // After the last read: fails if what was read is not one state of the source.
   std::function<absl::Status()> finish = absl::OkStatus;
+  // Instead of `read`, over gRPC alone: gives whole messages, which go
+  // checksummed.
+  std::function<absl::StatusOr<absl::Cord>(uint64_t offset, uint64_t size)>
+      fetch;
 };
 
 struct ByteSink {
@@ -44,6 +50,9 @@ struct ByteSink {
   std::function<absl::Status(uint64_t offset, std::string_view bytes,
                              const CallOptions& options)>
       write;
+  // Instead of that, over gRPC alone: takes whole messages, once their
+  // checksums have been checked.
+  std::function<absl::Status(uint64_t offset, const absl::Cord& data)> take;
 };
 
 }  // namespace peercopy

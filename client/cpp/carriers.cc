@@ -36,6 +36,7 @@ absl::StatusOr<bool> NextMessage(Cutter& cutter,
   if (!piece) return false;
   message.set_offset(piece->offset);
   message.set_data(data);
+  if (cutter.checksums()) message.set_xxh3(wire::HashOf(data));
   return true;
 }
 
@@ -46,22 +47,31 @@ absl::Status ReceiveStripe(Line& line, const DownloadOrigin& origin,
   v1::ReadStreamRequest request;
   wire::ToProto(origin.buffer, request.mutable_buffer());
   request.set_lease_id(origin.lease);
+  request.set_checksums(sink.take != nullptr);
   wire::SetRange({origin.offset + stripe.begin, stripe.size()}, request);
   RETURN_IF_ERROR(line.AwaitOpen(crew.options()));
   Call call(line, crew.options());
   const auto stream = line.stub().ReadStream(call.context(), request);
   const uint64_t start = stripe.begin;
-  const auto deliver = [&](const absl::Cord& data) -> absl::Status {
+  const auto deliver =
+      [&](const v1::ReadStreamResponse& message) -> absl::Status {
+    const absl::Cord& data = message.data();
     if (data.size() > stripe.size()) {
       return absl::DataLossError("the daemon sent too many bytes");
     }
-    return Deliver(sink,
-                   std::exchange(stripe.begin, stripe.begin + data.size()),
-                   data.Chunks(), crew);
+    const uint64_t offset =
+        std::exchange(stripe.begin, stripe.begin + data.size());
+    if (!sink.take) return Deliver(sink, offset, data.Chunks(), crew);
+    RETURN_IF_ERROR(wire::CheckHash(data, message.xxh3()));
+    const absl::Status taken = sink.take(offset, data);
+    // The sink's own trouble must not pass for a reason to go on from here.
+    if (!taken.ok()) stripe.begin = offset;
+    crew.Moved(stripe.begin - offset);
+    return taken;
   };
   absl::Status output;
   for (v1::ReadStreamResponse message; output.ok() && stream->Read(&message);) {
-    output = deliver(message.data());
+    output = deliver(message);
   }
   if (!output.ok()) call.Cancel();
   // Without a lease, the rest could be of other bytes than the start.
@@ -102,7 +112,7 @@ absl::StatusOr<std::optional<Range>> Cutter::Next(absl::Span<char> into) {
 
 absl::StatusOr<std::optional<Range>> Cutter::Next(
     absl::Cord& into, const std::shared_ptr<void>& borrower) {
-  if (source_.data == nullptr) {
+  if (source_.data == nullptr && !source_.fetch) {
     wire::Payload payload(wire::kPieceBytes);
     ASSIGN_OR_RETURN(const std::optional<Range> piece, Next(payload.bytes()));
     if (piece) into = std::move(payload).ToCord(*piece->size);
@@ -111,8 +121,12 @@ absl::StatusOr<std::optional<Range>> Cutter::Next(
   RETURN_IF_ERROR(CheckCall(crew_.options()));
   const std::optional<ByteRange> piece = dealer_.Next(wire::kPieceBytes);
   if (!piece) return std::nullopt;
-  into = absl::MakeCordFromExternal(
-      {source_.data + piece->begin, piece->size()}, [borrower] {});
+  if (source_.fetch) {
+    ASSIGN_OR_RETURN(into, source_.fetch(piece->begin, piece->size()));
+  } else {
+    into = absl::MakeCordFromExternal(
+        {source_.data + piece->begin, piece->size()}, [borrower] {});
+  }
   return Range{target_.offset + piece->begin, piece->size()};
 }
 

@@ -47,6 +47,7 @@ class Cutter {
         dealer_(source.size.value_or(0)) {}
 
   const UploadTarget& target() const { return target_; }
+  bool checksums() const { return source_.fetch != nullptr; }
   // Fills the start of `into`, and gives where in the buffer that belongs.
   absl::StatusOr<std::optional<Range>> Next(absl::Span<char> into)
       ABSL_LOCKS_EXCLUDED(mutex_);

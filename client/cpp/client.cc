@@ -5,6 +5,7 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/local_channel.h"
 #include "client/cpp/placement.h"
+#include "client/cpp/requests.h"
 #include "client/cpp/stream_marks.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
@@ -15,20 +16,6 @@ namespace {
 
 using wire::FromProto;
 using wire::ToProto;
-
-template <typename Request>
-absl::StatusOr<Request> RequestAbout(const BufferRef& buffer) {
-  RETURN_IF_ERROR(CheckRef(buffer));
-  Request request;
-  ToProto(buffer, request.mutable_buffer());
-  return request;
-}
-
-template <typename Response>
-absl::StatusOr<BufferInfo> BufferIn(const absl::StatusOr<Response>& response) {
-  RETURN_IF_ERROR(response.status());
-  return FromProto(response->buffer());
-}
 
 }  // namespace
 

@@ -184,6 +184,11 @@ absl::StatusOr<std::vector<std::string>> Connection::DeviceUuids(
 }
 
 absl::Status CheckRef(const BufferRef& ref) {
+  if (ref.side && *ref.side != Location::kHost &&
+      *ref.side != Location::kDevice) {
+    return Error(Reason::kInvalidRequest, "%d is not a location",
+                 static_cast<int>(*ref.side));
+  }
   return ref.id != 0 ? absl::OkStatus() : CheckName(ref.name);
 }
 

@@ -20,6 +20,12 @@ absl::Status CheckCounter(const std::string& name) {
   return name.empty() ? absl::OkStatus() : CheckName(name);
 }
 
+// An end of a copy or a batch may be a peer's.
+absl::Status CheckEnd(const BufferRef& ref) {
+  return ref.id == 0 && IsRemote(ref.name) ? ParseRemoteName(ref.name).status()
+                                           : CheckRef(ref);
+}
+
 absl::Status ResolveTarget(const BufferRef& existing,
                            std::optional<NewBuffer>& made) {
   if (!made) return CheckRef(existing);
@@ -35,22 +41,29 @@ absl::Status ResolveTarget(const BufferRef& existing,
 // kernel.
 absl::StatusOr<const CopySpec*> Check(const CopySpec& spec,
                                       std::unique_ptr<CopySpec>& resolved) {
-  if (spec.source_lease_id == 0) RETURN_IF_ERROR(CheckRef(spec.source));
+  if (spec.source_lease_id == 0) RETURN_IF_ERROR(CheckEnd(spec.source));
   RETURN_IF_ERROR(CheckCounter(spec.raise_counter));
+  if (!spec.through.empty()) RETURN_IF_ERROR(CheckRef(spec.through));
   if (!spec.new_buffer) {
-    RETURN_IF_ERROR(CheckRef(spec.destination));
+    RETURN_IF_ERROR(CheckEnd(spec.destination));
     return &spec;
   }
   resolved = std::make_unique<CopySpec>(spec);
+  const std::string& name = spec.new_buffer->name;
+  if (IsRemote(name)) {
+    ASSIGN_OR_RETURN(RemoteName remote, ParseRemoteName(name));
+    resolved->new_buffer->name = std::move(remote.name);
+  }
   RETURN_IF_ERROR(ResolveTarget(spec.destination, resolved->new_buffer));
+  resolved->new_buffer->name = name;
   return resolved.get();
 }
 
 absl::Status Check(const BatchSpec& spec) {
   RETURN_IF_ERROR(CheckShape(spec.parts).status());
   for (const BatchPart& part : spec.parts) {
-    RETURN_IF_ERROR(CheckRef(part.source));
-    RETURN_IF_ERROR(CheckRef(part.destination));
+    RETURN_IF_ERROR(CheckEnd(part.source));
+    RETURN_IF_ERROR(CheckEnd(part.destination));
   }
   return CheckCounter(spec.raise_counter);
 }

@@ -83,6 +83,12 @@ absl::Status Import(const LocalChannel::Reply& reply, MappedMemory& memory) {
   return absl::OkStatus();
 }
 
+// A mapping keeps the id of a view's base, and not the view's own.
+BufferOffset PlaceOf(const BufferInfo& buffer, uint64_t offset) {
+  return {BufferRef(buffer.base_id != 0 ? buffer.base_id : buffer.id),
+          buffer.base_offset + offset};
+}
+
 // Work that is still queued would fault once its memory is unmapped.
 void UnmapFromGpu(MappedMemory& memory) {
   const cuda::Driver& driver = *LoadedDriver();
@@ -101,6 +107,7 @@ void UnmapFromGpu(MappedMemory& memory) {
 
 }  // namespace
 
+BufferOffset Mapping::place() const { return PlaceOf(buffer(), 0); }
 void* Mapping::data() const { return memory_->data; }
 bool Mapping::writable() const { return memory_->writable; }
 std::optional<int> Mapping::cuda_device() const { return memory_->device; }
@@ -111,7 +118,7 @@ void Mapping::Unmap::operator()(MappedMemory* memory) const {
   const std::unique_ptr<MappedMemory> owned(memory);
   {
     MutexLock lock(registry_mutex);
-    registry->erase(memory->data);
+    if (memory->buffer.size > 0) registry->erase(memory->data);
   }
   if (memory->on_gpu != nullptr) UnmapFromGpu(*memory);
   memory->on_host.reset();
@@ -134,7 +141,7 @@ std::optional<BufferOffset> Client::FindMapped(const void* data,
       found->second->channel->tenant() != options().tenant) {
     return std::nullopt;
   }
-  return BufferOffset{buffer, offset};
+  return PlaceOf(buffer, offset);
 }
 
 absl::StatusOr<Mapping> Client::Map(const BufferRef& buffer, MapAccess access,
@@ -152,8 +159,11 @@ absl::StatusOr<Mapping> Client::Map(const BufferRef& buffer, MapAccess access,
                                    wire::FromProto(reply.response.buffer()),
                                    request.map().writable()});
   RETURN_IF_ERROR(Import(reply, *mapping.memory_));
-  MutexLock lock(registry_mutex);
   if (mapping.data() != nullptr) {
+    mapping.memory_->data += mapping.buffer().base_offset;
+  }
+  MutexLock lock(registry_mutex);
+  if (mapping.data() != nullptr && mapping.size() > 0) {
     registry->emplace(mapping.memory_->data, mapping.memory_.get());
   }
   return mapping;

@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "client/cpp/own_gpus.h"
+#include "lib/base/layout.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/cuda/driver.h"
@@ -45,6 +46,7 @@ absl::StatusOr<NewBuffer> Resolve(NewBuffer buffer) {
   if (buffer.lease_id == 0 || !buffer.name.empty()) {
     RETURN_IF_ERROR(CheckName(buffer.name));
   }
+  if (buffer.layout) RETURN_IF_ERROR(SpanOf(*buffer.layout).status());
   ASSIGN_OR_RETURN(buffer.kernel, ResolveKernel(buffer.kernel));
   return buffer;
 }

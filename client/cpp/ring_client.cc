@@ -25,8 +25,8 @@ constexpr Duration kSpin = std::chrono::milliseconds(1);
 constexpr uint64_t kPrefetched = 4;
 
 bool Changes(RingKind kind) {
-  return kind == RingKind::kCopy || kind == RingKind::kBatch ||
-         kind == RingKind::kRaiseCounter;
+  return kind == RingKind::kCopy || kind == RingKind::kCopyMessage ||
+         kind == RingKind::kBatch || kind == RingKind::kRaiseCounter;
 }
 
 absl::Status NothingChanged() {

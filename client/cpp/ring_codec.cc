@@ -13,6 +13,18 @@ wire::RingRequest EncodeRequest(wire::RingKind kind, const CopySpec& spec,
     return name.copy(place, kMaxNameBytes);
   };
   const NewBuffer* made = spec.new_buffer ? &*spec.new_buffer : nullptr;
+  if (kind == wire::RingKind::kCopy &&
+      (spec.assign || !spec.through.empty() || spec.source.side ||
+       spec.destination.side || (made && (made->mirrored || made->layout)))) {
+    v1::CopySpec message;
+    wire::ToProto(spec, &message);
+    // Checked names and layouts fit. Nothing else may arrive cut short.
+    const bool fits =
+        message.SerializeToArray(text.message, sizeof text.message);
+    return {.slot = slot,
+            .kind = wire::RingKind::kCopyMessage,
+            .size = fits ? message.ByteSizeLong() : 0};
+  }
   return {
       .slot = slot,
       .kind = kind,

@@ -74,11 +74,25 @@ absl::Status ScopedBuffer::Close(const CallOptions& options) {
 absl::StatusOr<ScopedBuffer> Client::AllocateScoped(
     uint64_t size, const std::string& kernel, Location location,
     const CallOptions& options) const {
+  return AllocateScoped({.kernel = kernel, .location = location}, size,
+                        options);
+}
+
+absl::StatusOr<ScopedBuffer> Client::AllocateScoped(
+    NewBuffer buffer, uint64_t size, const CallOptions& options) const {
   ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> channel,
                    connection_->RequireLocal(options));
-  ASSIGN_OR_RETURN(
-      BufferInfo info,
-      Allocate({"", channel->lease_id(), kernel, location}, size, options));
+  buffer.lease_id = channel->lease_id();
+  ASSIGN_OR_RETURN(BufferInfo info, Allocate(buffer, size, options));
+  return ScopedBuffer(std::move(channel), std::move(info), nullptr);
+}
+
+absl::StatusOr<ScopedBuffer> Client::CreateScopedView(
+    ViewSpec spec, const CallOptions& options) const {
+  ASSIGN_OR_RETURN(std::shared_ptr<LocalChannel> channel,
+                   connection_->RequireLocal(options));
+  spec.lease_id = channel->lease_id();
+  ASSIGN_OR_RETURN(BufferInfo info, CreateView(spec, options));
   return ScopedBuffer(std::move(channel), std::move(info), nullptr);
 }
 

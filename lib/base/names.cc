@@ -45,6 +45,19 @@ absl::Status CheckName(std::string_view name) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<RemoteName> ParseRemoteName(std::string_view name) {
+  const size_t colon = name.find(':');
+  if (colon == std::string_view::npos || name.size() > kMaxNameBytes) {
+    return Error(Reason::kInvalidName, "%s is not PEER:NAME in up to %d bytes",
+                 Quote(name), kMaxNameBytes);
+  }
+  RemoteName parts{std::string(name.substr(0, colon)),
+                   std::string(name.substr(colon + 1))};
+  RETURN_IF_ERROR(CheckName(parts.peer));
+  RETURN_IF_ERROR(CheckName(parts.name));
+  return parts;
+}
+
 absl::Status CheckTenantName(std::string_view name) {
   const auto plain = [](char letter) {
     return absl::ascii_isalnum(letter) || absl::StrContains("-_.", letter);

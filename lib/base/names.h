@@ -18,6 +18,21 @@ inline constexpr size_t kMaxNameBytes = 255;
 // and cannot be mistaken for an id ("@12") or a place ("cuda:0").
 absl::Status CheckName(std::string_view name);
 
+// A buffer of another daemon, as "PEER:NAME" stands for it.
+struct RemoteName {
+  std::string peer;
+  std::string name;
+};
+inline bool IsRemote(std::string_view name) {
+  return name.find(':') != std::string_view::npos;
+}
+inline bool IsRemote(const CopySpec& spec) {
+  return IsRemote(spec.source.name) ||
+         IsRemote(spec.new_buffer ? spec.new_buffer->name
+                                  : spec.destination.name);
+}
+absl::StatusOr<RemoteName> ParseRemoteName(std::string_view name);
+
 // Whoever comes in through the daemon's own socket.
 inline constexpr std::string_view kOperator = "operator";
 

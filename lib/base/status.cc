@@ -56,6 +56,11 @@ constexpr ReasonRow kReasons[] = {
     {kTenantNotFound, Code::kNotFound, "TENANT_NOT_FOUND"},
     {kRecovering, Code::kUnavailable, "RECOVERING"},
     {kOutcomeUnknown, Code::kUnavailable, "OUTCOME_UNKNOWN"},
+    {kLibraryMissing, Code::kFailedPrecondition, "LIBRARY_MISSING"},
+    {kLabelMismatch, Code::kFailedPrecondition, "LABEL_MISMATCH"},
+    {kPeerNotFound, Code::kNotFound, "PEER_NOT_FOUND"},
+    {kPeerUnreachable, Code::kUnavailable, "PEER_UNREACHABLE"},
+    {kChecksumMismatch, Code::kDataLoss, "CHECKSUM_MISMATCH"},
 };
 
 const ReasonRow& RowOf(Reason reason) {

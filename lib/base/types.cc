@@ -6,6 +6,20 @@ std::string_view LocationName(Location location) {
   return location == Location::kHost ? "host" : "device";
 }
 
+std::string_view MirrorStateName(MirrorState state) {
+  switch (state) {
+    case MirrorState::kDeviceUnallocated:
+      return "device-unallocated";
+    case MirrorState::kHostNewer:
+      return "host-newer";
+    case MirrorState::kDeviceNewer:
+      return "device-newer";
+    case MirrorState::kInSync:
+      return "in-sync";
+  }
+  return "unknown";
+}
+
 std::string_view RouteName(Route route) {
   switch (route) {
     case Route::kLocal:
@@ -14,6 +28,8 @@ std::string_view RouteName(Route route) {
       return "peer";
     case Route::kStaged:
       return "staged";
+    case Route::kRemote:
+      return "remote";
     case Route::kHost:
       return "host";
   }

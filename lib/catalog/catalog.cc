@@ -149,20 +149,30 @@ uint64_t Catalog::NextGeneration(std::string_view name) const {
 bool Catalog::IsGarbage(Id id) const {
   const auto found = buffers_.find(id);
   return found != buffers_.end() && found->second.name.empty() &&
-         found->second.lease == 0 && !mapping_counts_.contains(id) &&
+         found->second.lease == 0 && !IsHeldOpen(id) &&
          (found->second.loan || !hold_counts_.contains(id));
 }
 
 BufferInfo Catalog::Describe(const BufferRecord& buffer) const {
-  const KernelRecord& home = *kernel(buffer.kernel);
-  return {.id = buffer.id,
-          .name = buffer.name,
-          .generation = buffer.generation,
-          .lease_id = buffer.lease,
-          .kernel = home.name,
-          .device_uuid = home.device_uuid,
-          .location = buffer.location,
-          .size = buffer.size};
+  const BufferRecord& owner = OwnerOf(buffer);
+  const KernelRecord& home = *kernel(owner.kernel);
+  BufferInfo info{.id = buffer.id,
+                  .name = buffer.name,
+                  .generation = buffer.generation,
+                  .lease_id = buffer.lease,
+                  .kernel = home.name,
+                  .device_uuid = home.device_uuid,
+                  .location = owner.location,
+                  .size = buffer.size,
+                  .capacity = Capacity(buffer.storage),
+                  .base_id = buffer.base,
+                  .base_offset = buffer.offset};
+  if (owner.mirrored) info.mirror = owner.state();
+  if (buffer.meaning.layout != nullptr) info.layout = *buffer.meaning.layout;
+  if (buffer.meaning.set != nullptr) {
+    info.tensor_count = buffer.meaning.set->tensors.size();
+  }
+  return info;
 }
 
 absl::StatusOr<BufferInfo> Catalog::Describe(const BufferRef& ref) const {
@@ -179,8 +189,9 @@ KernelInfo Catalog::Describe(const KernelRecord& kernel) const {
           .buffer_bytes = entry.buffer_bytes};
 }
 
-Region Catalog::RegionOf(const BufferRecord& buffer, uint64_t offset) const {
-  return {buffer.storage, offset, buffer.location,
+Region Catalog::RegionOf(const BufferRecord& buffer, uint64_t offset,
+                         Location side) const {
+  return {side == buffer.location ? buffer.storage : buffer.twin, offset, side,
           kernel(buffer.kernel)->lanes};
 }
 

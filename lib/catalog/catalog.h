@@ -12,6 +12,7 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -41,6 +42,10 @@ class Catalog {
 
   // The only way in which records change. The caller has checked `change`.
   void Commit(Change change);
+  // Before a buffer's leading side is written.
+  void NoteWrite(Id buffer) {
+    if (in_sync_.contains(buffer)) EndSync(buffer);
+  }
   // Puts the commits so far into the journal, as one. No id or change may be
   // seen outside the process before that.
   void Flush() {
@@ -57,9 +62,9 @@ class Catalog {
     unflushed_.Erase(RecordKey(kind, key));
   }
   void SetDefaultKernel(Id id) { default_kernel_ = id; }
-// There is always one.
-Id oldest_kernel() const { return kernels_.begin()->first; }
-bool Has(Id id) const;
+  // There is always one.
+  Id oldest_kernel() const { return kernels_.begin()->first; }
+  bool Has(Id id) const;
   bool HasKernelNamed(std::string_view name) const {
     return kernel_names_.contains(name);
   }
@@ -74,6 +79,10 @@ bool Has(Id id) const;
   // Finds any orphan too, for operations that were admitted earlier.
   absl::StatusOr<const BufferRecord*> BufferById(Id id) const;
   const BufferRecord* BufferNamed(std::string_view name) const;
+  // The buffer itself, or a view's base.
+  const BufferRecord& OwnerOf(const BufferRecord& buffer) const {
+    return buffer.base == 0 ? buffer : buffers_.at(buffer.base);
+  }
   absl::StatusOr<const LeaseRecord*> FindLease(Id id) const;
   absl::StatusOr<const BufferRecord*> HeldBy(Id lease) const;
 
@@ -103,7 +112,7 @@ bool Has(Id id) const;
   // What publishing `name` now would make its generation.
   uint64_t NextGeneration(std::string_view name) const;
 
-  // Whether `id` is an orphan that no lease or mapping holds.
+  // Whether `id` is an orphan that no lease, mapping or view holds.
   bool IsGarbage(Id id) const;
   // The buffers that may have become garbage since the last call.
   std::vector<Id> TakeSuspects() { return std::exchange(suspects_, {}); }
@@ -111,7 +120,9 @@ bool Has(Id id) const;
   BufferInfo Describe(const BufferRecord& buffer) const;
   absl::StatusOr<BufferInfo> Describe(const BufferRef& ref) const;
   KernelInfo Describe(const KernelRecord& kernel) const;
-  Region RegionOf(const BufferRecord& buffer, uint64_t offset) const;
+  // Not of a view.
+  Region RegionOf(const BufferRecord& buffer, uint64_t offset,
+                  Location side) const;
   const absl::btree_set<Id>& BuffersOf(const KernelRecord& kernel) const {
     return kernels_.at(kernel.id).buffers;
   }
@@ -155,6 +166,10 @@ bool Has(Id id) const;
   void Index(const BufferRecord& buffer);
   void Unindex(const BufferRecord& buffer);
   void Orphan(Id id);
+  void EndSync(Id id);
+  bool IsHeldOpen(Id id) const {
+    return mapping_counts_.contains(id) || views_.contains(id);
+  }
 
   void Keep(RecordKind kind, const auto& key, const auto& record);
   void LetGo(const Storage& storage);
@@ -182,6 +197,9 @@ bool Has(Id id) const;
   std::map<std::string, Id, std::less<>> kernel_names_;
   absl::flat_hash_map<std::string, Id> device_kernels_;
   absl::flat_hash_map<Id, uint64_t> hold_counts_;
+  // By base.
+  absl::flat_hash_map<Id, absl::btree_set<Id>> views_;
+  absl::flat_hash_set<Id> in_sync_;
   // Keeps a name's generations rising after a removal: the last generation of
   // recent names, by key. The floor in `marks_` stands for all older ones.
   absl::flat_hash_map<Id, uint64_t> given_up_;

@@ -61,9 +61,12 @@ void Catalog::Apply(BufferRecord record) {
   const auto [stored, added] = buffers_.try_emplace(record.id);
   if (!added) {
     Unindex(stored->second);
-    const Storage& before = stored->second.storage;
-    if (std::ranges::mismatch(before, record.storage).in1 != before.end()) {
-      LetGo(before);
+    for (const Storage* side :
+         {&stored->second.storage, &stored->second.twin}) {
+      const auto goes_on_in = [side](const Storage& after) {
+        return std::ranges::mismatch(*side, after).in1 == side->end();
+      };
+      if (!goes_on_in(record.storage) && !goes_on_in(record.twin)) LetGo(*side);
     }
   }
   Keep(RecordKind::kBuffer, record.id, record);
@@ -118,9 +121,12 @@ void Catalog::EraseMapping(Id id) {
 }
 
 void Catalog::EraseBuffer(Id id) {
-  Unindex(buffers_.at(id));
+  while (views_.contains(id)) EraseBuffer(*views_.at(id).begin());
+  const BufferRecord record = std::move(buffers_.extract(id).mapped());
+  Unindex(record);
   Forget(RecordKind::kBuffer, id);
-  LetGo(buffers_.extract(id).mapped().storage);
+  LetGo(record.storage);
+  LetGo(record.twin);
 }
 
 void Catalog::EraseLease(Id id) {
@@ -154,8 +160,7 @@ void Catalog::Apply(Erase erase) {
   if (mappings_.contains(erase.id)) {
     EraseMapping(erase.id);
   } else if (buffers_.contains(erase.id)) {
-    mapping_counts_.contains(erase.id) ? Orphan(erase.id)
-                                       : EraseBuffer(erase.id);
+    IsHeldOpen(erase.id) ? Orphan(erase.id) : EraseBuffer(erase.id);
   } else if (leases_.contains(erase.id)) {
     EraseLease(erase.id);
   } else if (kernels_.contains(erase.id)) {
@@ -165,23 +170,42 @@ void Catalog::Apply(Erase erase) {
 
 void Catalog::Index(const BufferRecord& buffer) {
   buffer_ids_.insert(buffer.id);
-  KernelEntry& kernel = kernels_.at(buffer.kernel);
-  kernel.buffers.insert(buffer.id);
-  kernel.buffer_bytes += buffer.size;
+  if (buffer.in_sync) in_sync_.insert(buffer.id);
+  if (buffer.base != 0) {
+    views_[buffer.base].insert(buffer.id);
+  } else {
+    KernelEntry& kernel = kernels_.at(buffer.kernel);
+    kernel.buffers.insert(buffer.id);
+    kernel.buffer_bytes += buffer.size;
+  }
   if (!buffer.name.empty()) buffer_names_[buffer.name] = buffer.id;
   if (buffer.lease != 0) leases_.at(buffer.lease).buffers.insert(buffer.id);
 }
 
 void Catalog::Unindex(const BufferRecord& buffer) {
   buffer_ids_.erase(buffer.id);
-  KernelEntry& kernel = kernels_.at(buffer.kernel);
-  kernel.buffers.erase(buffer.id);
-  kernel.buffer_bytes -= buffer.size;
+  in_sync_.erase(buffer.id);
+  if (buffer.base != 0) {
+    absl::btree_set<Id>& siblings = views_.at(buffer.base);
+    siblings.erase(buffer.id);
+    if (siblings.empty()) views_.erase(buffer.base);
+    suspects_.push_back(buffer.base);
+  } else {
+    KernelEntry& kernel = kernels_.at(buffer.kernel);
+    kernel.buffers.erase(buffer.id);
+    kernel.buffer_bytes -= buffer.size;
+  }
   if (!buffer.name.empty()) {
     buffer_names_.erase(buffer.name);
     NoteGivenUp(buffer.name, buffer.generation);
   }
   if (buffer.lease != 0) leases_.at(buffer.lease).buffers.erase(buffer.id);
+}
+
+void Catalog::EndSync(Id id) {
+  BufferRecord record = buffers_.at(id);
+  record.in_sync = false;
+  Apply(std::move(record));
 }
 
 void Catalog::Orphan(Id id) {
@@ -193,7 +217,9 @@ void Catalog::Orphan(Id id) {
 }
 
 void Catalog::NoteGivenUp(std::string_view name, uint64_t generation) {
-  if (given_up_.size() >= kMaxBuffers) {
+  // These records are charged to no quota, and every takeover reads them.
+  constexpr size_t kMaxGivenUp = 1 << 16;
+  if (given_up_.size() >= kMaxGivenUp) {
     for (const auto& [key, last] : std::exchange(given_up_, {})) {
       marks_.generation_floor = std::max(marks_.generation_floor, last);
       Forget(RecordKind::kGivenUp, key);

@@ -4,13 +4,16 @@
 #ifndef PEERCOPY_LIB_CATALOG_RECORD_FORMAT_H_
 #define PEERCOPY_LIB_CATALOG_RECORD_FORMAT_H_
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "lib/catalog/encoding.h"
@@ -74,15 +77,29 @@ void Fields(auto& each, Is<KernelRecord> auto& kernel) {
        kernel.built_in);
 }
 void Fields(auto& each, Is<LeaseRecord> auto& lease) {
-  each(lease.id, lease.held, lease.parent, lease.tag, lease.overwritten);
+  each(lease.id, lease.held, lease.parent, lease.tag, lease.watched,
+       lease.overwritten);
 }
 void Fields(auto& each, Is<ForeignMemory> auto& loan) {
   each(loan.handle, loan.offset, loan.size);
+}
+void Fields(auto& each, Is<Layout> auto& layout) {
+  each(layout.type, layout.shape, layout.strides);
+}
+void Fields(auto& each, Is<TensorInfo> auto& tensor) {
+  each(tensor.name, tensor.offset);
+  Fields(each, tensor.layout);
+}
+void Fields(auto& each, Is<TensorSet> auto& set) {
+  each(set.tensors, set.labels);
 }
 void Fields(auto& each, Is<BufferRecord> auto& buffer) {
   each(buffer.id, buffer.kernel, buffer.name, buffer.generation, buffer.lease,
        buffer.tag, buffer.location, buffer.size, buffer.loan);
   if (buffer.loan == nullptr) each(buffer.storage);
+  each(buffer.meaning.layout, buffer.meaning.set, buffer.meaning.set_id,
+       buffer.mirrored, buffer.twin, buffer.in_sync, buffer.base,
+       buffer.offset);
 }
 void Fields(auto& each, Is<MappingRecord> auto& mapping) {
   each(mapping.id, mapping.lease, mapping.buffer, mapping.writable,
@@ -117,6 +134,14 @@ class RecordWriter {
   void Put(const std::shared_ptr<const Part>& part) {
     Put(part != nullptr);
     if (part != nullptr) Fields(*this, *part);
+  }
+  void Put(const TensorInfo& tensor) { Fields(*this, tensor); }
+  void Put(const Labels::value_type& label) {
+    (*this)(label.first, label.second);
+  }
+  void Put(const std::ranges::range auto& list) {
+    Put(list.size());
+    for (const auto& element : list) Put(element);
   }
   void Put(const Storage& storage) {
     Put(storage.size());
@@ -159,6 +184,18 @@ class RecordReader {
     auto read = std::make_shared<Part>();
     Fields(*this, *read);
     part = std::move(read);
+  }
+  void Get(TensorInfo& tensor) { Fields(*this, tensor); }
+  template <typename Element>
+  void Get(std::vector<Element>& list) {
+    for (uint64_t count = decoder_.Number(); count > 0 && ok(); --count) {
+      Get(list.emplace_back());
+    }
+  }
+  void Get(Labels& labels) {
+    for (uint64_t count = decoder_.Number(); count > 0 && ok(); --count) {
+      Get(labels[std::string(decoder_.Text())]);
+    }
   }
   void Get(Storage& storage) {
     for (uint64_t count = decoder_.Number(); count > 0 && ok(); --count) {

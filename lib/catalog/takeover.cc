@@ -2,9 +2,11 @@
 
 #include <map>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include "absl/log/log.h"
+#include "lib/base/layout.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/catalog/record_format.h"
@@ -110,7 +112,8 @@ class Loader {
     for (const Id loan : lost_loans_) {
       catalog_.Forget(RecordKind::kBuffer, loan);
     }
-    for (const Id buffer : buffers_) {
+    // Views come after their bases, which they hold.
+    for (const Id buffer : std::views::reverse(buffers_)) {
       if (catalog_.IsGarbage(buffer)) catalog_.Commit(Erase{buffer});
     }
     for (const Id id : withdrawn_kernels_) {
@@ -181,9 +184,19 @@ class Loader {
   }
 
   absl::Status Restore(BufferRecord buffer) {
+    RETURN_IF_ERROR(Require(IsLeaseOrNone(buffer.lease) &&
+                            catalog_.BufferNamed(buffer.name) == nullptr));
+    RETURN_IF_ERROR(Restore(buffer.meaning, buffer.size));
+    if (buffer.base != 0) {
+      const absl::StatusOr<const BufferRecord*> base =
+          catalog_.BufferById(buffer.base);
+      RETURN_IF_ERROR(Require(base.ok() && (*base)->base == 0));
+      buffers_.push_back(buffer.id);
+      catalog_.Commit(std::move(buffer));
+      return absl::OkStatus();
+    }
     const KernelRecord* kernel = catalog_.kernel(buffer.kernel);
-    RETURN_IF_ERROR(Require(kernel != nullptr && IsLeaseOrNone(buffer.lease) &&
-                            catalog_.BufferNamed(buffer.name) == nullptr &&
+    RETURN_IF_ERROR(Require(kernel != nullptr && buffer.offset == 0 &&
                             (buffer.location == Location::kDevice ||
                              buffer.location == Location::kHost)));
     if (buffer.loan != nullptr) {
@@ -196,10 +209,23 @@ class Loader {
       }
       buffer.storage = {*block};
     }
-    RETURN_IF_ERROR(Require(buffer.size <= Capacity(buffer.storage)));
+    RETURN_IF_ERROR(
+        Require((buffer.blank() || buffer.size <= Capacity(buffer.storage)) &&
+                (!buffer.in_sync || buffer.size <= Capacity(buffer.twin))));
     buffers_.push_back(buffer.id);
     catalog_.Commit(std::move(buffer));
     return absl::OkStatus();
+  }
+
+  absl::Status Restore(Meaning& meaning, uint64_t size) {
+    if (meaning.layout != nullptr) {
+      RETURN_IF_ERROR(
+          Require(SpanOf(*meaning.layout) == absl::StatusOr<uint64_t>(size)));
+    }
+    if (meaning.set == nullptr) return absl::OkStatus();
+    meaning.set = Charged(
+        *meaning.set, account_.host_budget().Force(FootprintOf(*meaning.set)));
+    return Require(CheckSet(*meaning.set, size).ok());
   }
 
   absl::Status Restore(MappingRecord mapping) {

@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "lib/base/clock.h"
 #include "lib/base/unique_fd.h"
+#include "lib/device/gemm.h"
 #include "lib/device/segment.h"
 #include "peercopy/types.h"
 
@@ -85,6 +86,10 @@ class Stream {
   // memory and stay there until the next fence is passed.
   virtual absl::Status Gather(absl::Span<const Segment> segments,
                               uint64_t bytes) = 0;
+  // The first is slow, and must have succeeded before the second.
+  virtual absl::Status PrepareToMultiply() { return absl::OkStatus(); }
+  virtual absl::Status Multiply(const Gemm& gemm) = 0;
+
   // Marks the end of the work queued so far.
   virtual absl::Status Fence() = 0;
   // How many fences have been passed since the stream was created. Never waits.
@@ -112,6 +117,8 @@ struct DeviceTraits {
   uint64_t peer_chunk = 0;
   // How long polling without a pause is worth a core.
   Duration spin{};
+  // Square matrices of this size multiply at full speed, and soon enough.
+  uint64_t tile_edge = 0;
 };
 
 // Thread safe. Every call but traits() may be slow.

@@ -6,6 +6,7 @@
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
+#include "lib/device/cuda/cuda_memory.h"
 
 namespace peercopy {
 
@@ -26,12 +27,11 @@ absl::StatusOr<BlockPtr> Allocator::AllocateWhole(Location location,
 
 absl::StatusOr<BlockPtr> Allocator::TryAllocateWhole(Location location,
                                                      uint64_t size) {
-  const bool on_device = location == Location::kDevice;
   // Checked before rounding, which could wrap.
   Budget& first =
       InHostMemory(location) ? HostBudgetFor(location) : budgets_.device;
   if (size > first.whole().limit()) return Exhausted(first, size);
-  size = RoundUp(size, on_device ? device_.traits().granule : kPageBytes);
+  size = RoundUp(size, Granule(location));
 
   Block::Charges charges;
   const auto wanted = Costs(location, size);

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "lib/base/shared_memory.h"
 #include "lib/device/device.h"
 #include "lib/memory/block.h"
 #include "lib/memory/budget.h"
@@ -36,6 +37,12 @@ class Allocator {
   absl::StatusOr<BlockPtr> Allocate(Location location, uint64_t size);
   // The same, but always an allocation of its own.
   absl::StatusOr<BlockPtr> AllocateWhole(Location location, uint64_t size);
+  // What Allocate() gives for `size` bytes.
+  uint64_t SizeFor(Location location, uint64_t size) const {
+    return size > SlabPool::kMaxSlotBytes ? RoundUp(size, Granule(location))
+                                          : SlabPool::SlotBytes(size);
+  }
+
   // A client's own device memory, which costs the daemon nothing.
   absl::StatusOr<BlockPtr> Borrow(const ForeignMemory& foreign);
 
@@ -50,6 +57,10 @@ class Allocator {
   Budget& device_budget() const { return budgets_.device; }
 
  private:
+  uint64_t Granule(Location location) const {
+    return location == Location::kDevice ? device_.traits().granule
+                                         : kPageBytes;
+  }
   SlabPool& slabs(Location location) {
     return location == Location::kHost ? host_slabs_ : device_slabs_;
   }

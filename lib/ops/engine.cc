@@ -9,19 +9,6 @@
 #include "lib/catalog/takeover.h"
 
 namespace peercopy {
-namespace {
-
-absl::Status Cancelled(const Progress& progress, const Work& work) {
-  if (work.overwrites.empty() || progress.bytes_done == 0) {
-    return Error(Reason::kCancelled, "cancelled; nothing was changed");
-  }
-  return Error(
-      Reason::kInterrupted,
-      "cancelled after %d of %d bytes; the destination range is partly written",
-      progress.bytes_done.load(), progress.bytes_total.load());
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Account& account,
                                                        Id last_id) {
@@ -36,8 +23,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Account& account,
   for (const LeaseRecord& lease : engine->catalog_.ListLeases()) {
     engine->watches_.Open(lease, 0);
   }
-engine->oldest_id_ = engine->catalog_.oldest_kernel();
-engine->first_id_ = engine->catalog_.NewId();
+  engine->oldest_id_ = engine->catalog_.oldest_kernel();
+  engine->first_id_ = engine->catalog_.NewId();
   return engine;
 }
 
@@ -114,6 +101,7 @@ void Engine::Drain(Instant deadline) {
       all_replied_.WaitFor(mutex_, deadline - clock.Now());
     }
     late = pending_;
+    overdue_ = true;
   }
   // Newest first, so that cancelling one does not start those behind it.
   for (auto next = late.rbegin(); next != late.rend(); ++next) {
@@ -134,6 +122,24 @@ absl::Status Engine::Refusal() const {
   return MakeError(Reason::kRecovering, fabric_.health().status().message());
 }
 
+absl::Status Engine::Cancelled(const Operation& operation) const {
+  const Progress& progress = operation.progress_;
+  const bool cut_short = overdue_ && !refusal_.ok();
+  if (operation.work_.overwrites.empty() || progress.bytes_done == 0) {
+    return cut_short
+               ? refusal_
+               : Error(Reason::kCancelled, "cancelled; nothing was changed");
+  }
+  const absl::Status interrupted = Error(
+      Reason::kInterrupted,
+      "cancelled after %d of %d %s; the destination range is partly written",
+      progress.bytes_done.load(), progress.bytes_total.load(),
+      operation.work_.unit);
+  if (!cut_short) return interrupted;
+  return Error(Reason::kOutcomeUnknown, "%s: %s", refusal_.message(),
+               interrupted.message());
+}
+
 uint64_t Engine::pending_operations() const {
   MutexLock lock(mutex_);
   return unreplied_;
@@ -141,12 +147,17 @@ uint64_t Engine::pending_operations() const {
 
 Scope Engine::ScopeOf(const Operation& operation) {
   return {operation.caller_, operation.id_, catalog_, ordering_,
-          watches_,          account_,      fabric_};
+          watches_,          account_,      fabric_,  courier_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
-  if (!operation.verb_->releases() || drained_) {
+  const bool nested = operation.caller_.nested;
+  const bool releases = operation.verb_->releases();
+  // What is pending may go on while the engine drains.
+  if (drained_ || (!releases && (!nested || fabric_.health().failed()))) {
     RETURN_IF_ERROR(Refusal());
+  }
+  if (!releases && !nested && !operation.verb_->reclaims()) {
     RETURN_IF_ERROR(CheckCount(pending_.size() - parked_.size(),
                                account_.quota().operations,
                                kMaxPendingOperations, "pending operations"));
@@ -154,7 +165,10 @@ absl::Status Engine::Admit(Operation& operation) {
   if (operation.caller_.lease != 0) {
     RETURN_IF_ERROR(catalog_.FindLease(operation.caller_.lease).status());
   }
-  return operation.verb_->Admit(ScopeOf(operation), operation.accesses_);
+  absl::Status admitted =
+      operation.verb_->Admit(ScopeOf(operation), operation.accesses_);
+  if (nested) operation.accesses_.clear();
+  return admitted;
 }
 
 void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
@@ -164,7 +178,7 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   if (!operation->verb_->releases() && fabric_.health().failed()) {
     status = work.awaits != 0 ? Refusal() : fabric_.health().status();
   }
-  if (status.ok()) status = operation->verb_->Check(ScopeOf(*operation), work);
+  if (status.ok()) status = CheckVerb(*operation);
   if (status.ok() && work.awaits != 0) {
     status = Park(*operation);
     if (status.ok()) return;
@@ -172,7 +186,8 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   if (operation->tentative_ && work.needs_preparing && !work.prepares_quickly) {
     status.Update(absl::CancelledError());
   }
-  if (!status.ok() || (work.steps.empty() && !work.needs_preparing)) {
+  if (!status.ok() ||
+      (work.steps.empty() && !work.needs_preparing && !work.errand)) {
     agenda.to_reply.push_back(operation);
     return;
   }
@@ -180,8 +195,32 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
   agenda.to_start.push_back(operation);
 }
 
+absl::Status Engine::CheckVerb(Operation& operation) {
+  Work& work = operation.work_;
+  while (true) {
+    absl::Status checked = operation.active().Check(ScopeOf(operation), work);
+    if (work.prelude != nullptr) {
+      if (operation.tentative_) return absl::CancelledError();
+      operation.prelude_ = std::exchange(work, {}).prelude;
+      continue;
+    }
+    if (!checked.ok() || operation.prelude_ == nullptr ||
+        work.needs_preparing || !work.steps.empty()) {
+      return checked;
+    }
+    RETURN_IF_ERROR(EndPrelude(operation));
+  }
+}
+
+absl::Status Engine::EndPrelude(Operation& operation) {
+  operation.work_ = {};
+  operation.progress_.bytes_done = operation.progress_.bytes_total = 0;
+  return std::exchange(operation.prelude_, nullptr)->Commit(ScopeOf(operation));
+}
+
 void Engine::NoteWrites(const Operation& operation) {
   for (const Access& write : operation.work_.overwrites) {
+    if (!write.range.empty()) catalog_.NoteWrite(write.buffer);
     watches_.NoteWrite(write.buffer, write.range, operation.id_);
   }
 }
@@ -209,7 +248,7 @@ void Engine::RequestCancel(Operation& operation, Agenda& agenda) {
   const bool idle = operation.waiting() ||
                     parked_.erase({operation.work_.awaits, operation.id_}) > 0;
   if (!idle || !operation.status_.ok()) return;
-  operation.status_ = Cancelled(operation.progress_, operation.work_);
+  operation.status_ = Cancelled(operation);
   agenda.to_reply.push_back(pending_.at(operation.id_));
 }
 
@@ -262,8 +301,12 @@ void Engine::CollectGarbage(const Accesses& accesses) {
       catalog_.Commit(Erase{buffer});
     }
   };
-  for (const Id suspect : catalog_.TakeSuspects()) collect(suspect);
   for (const Access& access : accesses) collect(access.buffer);
+  // The last view of an orphan takes that along.
+  for (std::vector<Id> suspects;
+       !(suspects = catalog_.TakeSuspects()).empty();) {
+    for (const Id suspect : suspects) collect(suspect);
+  }
 }
 
 void Engine::Perform(Agenda& agenda) {
@@ -284,7 +327,9 @@ void Engine::PrepareAndRun(const OperationPtr& operation) {
   Progress& progress = operation->progress_;
   absl::Status status;
   if (work.needs_preparing) {
-    if (!progress.cancelled) status = operation->verb_->Prepare(account_, work);
+    if (!progress.cancelled) {
+      status = operation->active().Prepare(account_, work);
+    }
     if (progress.cancelled) status.Update(absl::CancelledError());
     if (status.ok() && !work.overwrites.empty()) {
       MutexLock lock(mutex_);
@@ -314,6 +359,12 @@ void Engine::Run(const OperationPtr& operation, const absl::Status& prepared) {
     fabric_.Probe(fabric_.shared_lanes(account_.devices().front()));
   }
   Progress& progress = operation->progress_;
+  if (auto errand = std::exchange(operation->work_.errand, nullptr)) {
+    operation->running_steps_ = 1;
+    return errand(progress, [this, operation](const absl::Status& status) {
+      EndStep(operation, status);
+    });
+  }
   // Once the last step is submitted, the operation may end at any moment.
   auto steps = std::move(operation->work_.steps);
   if (!prepared.ok()) steps.clear();
@@ -341,10 +392,14 @@ void Engine::EndStep(OperationPtr operation, const absl::Status& status) {
       outcome = status;
     }
     if (--operation->running_steps_ > 0) return;
-    if (absl::IsCancelled(outcome)) {
-      outcome = Cancelled(operation->progress_, operation->work_);
+    const bool goes_on = outcome.ok() && operation->prelude_ != nullptr;
+    if (goes_on) outcome = EndPrelude(*operation);
+    if (goes_on && operation->progress_.cancelled) {
+      outcome = absl::CancelledError();
     }
-    agenda.to_reply.push_back(std::move(operation));
+    if (absl::IsCancelled(outcome)) outcome = Cancelled(*operation);
+    goes_on ? Check(operation, agenda)
+            : agenda.to_reply.push_back(std::move(operation));
     Settle(agenda);
   }
   Perform(agenda);
@@ -355,6 +410,8 @@ void Engine::Reply(Operation& operation) {
                    ? Task([] {})
                    : operation.verb_->TakeReply(operation.status_);
   operation.verb_.reset();
+  operation.prelude_.reset();
+  operation.work_.prelude.reset();
   operation.work_.steps.clear();
   if (!operation.frees_memory_) {
     SendReply(std::move(reply));

@@ -14,8 +14,10 @@
 #include "absl/status/statusor.h"
 #include "lib/base/mutex.h"
 #include "lib/catalog/catalog.h"
+#include "lib/ops/courier.h"
 #include "lib/ops/ordering.h"
 #include "lib/ops/verb.h"
+#include "lib/ops/verbs/target.h"
 #include "lib/ops/write_watches.h"
 #include "lib/transfer/fabric.h"
 
@@ -34,9 +36,13 @@ class Operation : private Ordering::Ticket {
  private:
   friend class Engine;
 
+  Verb& active() const { return prelude_ != nullptr ? *prelude_ : *verb_; }
+
   Id id_ = 0;
   Caller caller_;
   VerbPtr verb_;
+  // While there is one, `work_` is its.
+  VerbPtr prelude_;
   Accesses accesses_;
   Work work_;
   size_t running_steps_ = 0;
@@ -93,11 +99,14 @@ class Engine {
   uint64_t pending_operations() const ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether callers that can wait should, to leave room for those that cannot.
   bool crowded() const { return crowded_; }
+  // For copies between daemons. It must outlast those that are pending.
+  void SetCourier(Courier* courier) { courier_ = courier; }
+
   Account& account() const { return account_; }
   Fabric& fabric() const { return fabric_; }
   Journal& journal() const { return *journal_; }
-// Whether an earlier worker could have given out `id`.
-bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
+  // Whether an earlier worker could have given out `id`.
+  bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
 
  private:
   // What is to be done after the lock is released.
@@ -114,6 +123,8 @@ bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
 
   absl::Status Refusal() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  absl::Status Cancelled(const Operation& operation) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   OperationPtr Enter(const Caller& caller, VerbPtr verb, bool tentative)
       ABSL_LOCKS_EXCLUDED(mutex_);
   Scope ScopeOf(const Operation& operation)
@@ -124,6 +135,12 @@ bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
   void Check(const OperationPtr& operation, Agenda& agenda)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RequestCancel(Operation& operation, Agenda& agenda)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Checks the verb, and any preludes that it asks for, until one has work to
+  // do.
+  absl::Status CheckVerb(Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status EndPrelude(Operation& operation)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteWrites(const Operation& operation)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -155,9 +172,9 @@ bool MayBeEarlier(Id id) const { return id > oldest_id_ && id < first_id_; }
   Account& account_;
   Fabric& fabric_;
   const std::shared_ptr<Journal> journal_;
-// The tenant's first, and this worker's.
-Id oldest_id_ = 0;
-Id first_id_ = 0;
+  // The tenant's first, and this worker's.
+  Id oldest_id_ = 0;
+  Id first_id_ = 0;
   mutable Mutex mutex_;
   CondVar all_replied_;
   Catalog catalog_ ABSL_GUARDED_BY(mutex_);
@@ -167,6 +184,9 @@ Id first_id_ = 0;
   // What each of the pending waits awaits, and its id.
   std::set<std::pair<Id, Id>> parked_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> crowded_ = false;
+  std::atomic<Courier*> courier_ = nullptr;
+  // Whether Drain() has run out of time.
+  bool overdue_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t unreplied_ ABSL_GUARDED_BY(mutex_) = 0;
   absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
   bool drained_ ABSL_GUARDED_BY(mutex_) = false;

@@ -62,6 +62,10 @@ class Ordering {
   // The heir of each pending write to `key`, which is 0 where it has none.
   std::vector<Id> Heirs(Id key) const;
 
+  bool HasWriters(Id buffer) const {
+    const auto found = queues_.find(buffer);
+    return found != queues_.end() && found->second.writers > 0;
+  }
   bool InUse(Id buffer) const { return queues_.contains(buffer); }
 
  private:

@@ -1,8 +1,10 @@
 #ifndef PEERCOPY_LIB_OPS_VERB_H_
 #define PEERCOPY_LIB_OPS_VERB_H_
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -18,6 +20,8 @@
 
 namespace peercopy {
 
+class Courier;
+
 // What a verb may use while the engine's lock is held.
 struct Scope {
   const Caller& caller;
@@ -27,12 +31,26 @@ struct Scope {
   WriteWatches& watches;
   Account& account;
   Fabric& fabric;
+  // Null if there is no way to other daemons.
+  Courier* courier;
 };
+
+class Verb;
+using VerbPtr = std::unique_ptr<Verb>;
 
 // What a checked operation has to do.
 struct Work {
+  // For Check() to return: has `first` run under this operation's claims, and
+  // then the check made anew.
+  absl::Status AskFor(VerbPtr first);
+
+  VerbPtr prelude;
   // They run side by side, so none writes what another touches.
   absl::InlinedVector<Transfer, 1> steps;
+  // Instead of steps: starts work elsewhere, and calls back when that has
+  // stopped.
+  using ErrandDone = absl::AnyInvocable<void(const absl::Status&)>;
+  absl::AnyInvocable<void(Progress&, ErrandDone)> errand;
   // Asks for a call of Verb::Prepare().
   bool needs_preparing = false;
   // Promises that it makes no driver call, and is too short to be worth a
@@ -42,6 +60,10 @@ struct Work {
   Accesses overwrites;
   // If set, asks to be checked again when the name with this key rises.
   Id awaits = 0;
+  // The side that it uses of each mirror.
+  std::map<Id, Location> sides;
+  // What its progress counts.
+  std::string_view unit = "bytes";
 };
 
 // One kind of operation. The engine takes every verb through these phases in
@@ -73,8 +95,14 @@ class Verb {
   // Whether it gives resources back, and so is never refused for load or
   // health.
   virtual bool releases() const { return false; }
+  // Whether it keeps what a client has already, and so is not refused for load.
+  virtual bool reclaims() const { return false; }
 };
-using VerbPtr = std::unique_ptr<Verb>;
+
+inline absl::Status Work::AskFor(VerbPtr first) {
+  prelude = std::move(first);
+  return absl::AbortedError("a prelude comes first");
+}
 
 // Called exactly once, on any thread, with no lock held. It must not block.
 template <typename Result>

@@ -25,9 +25,24 @@ VerbPtr DestroyKernel(std::string name, bool force, Done<KernelInfo> done);
 VerbPtr Allocate(NewBuffer buffer, uint64_t size, Done<BufferInfo> done);
 VerbPtr Describe(BufferRef buffer, Done<BufferInfo> done);
 VerbPtr Resize(BufferRef buffer, uint64_t size, Done<BufferInfo> done);
+VerbPtr Reshape(BufferRef buffer, const Layout& layout, Done<BufferInfo> done);
+VerbPtr Trim(BufferRef buffer, Done<BufferInfo> done);
+VerbPtr Swap(BufferRef first, BufferRef second, Done<BufferPair> done);
+VerbPtr CreateView(ViewSpec spec, Done<BufferInfo> done);
+VerbPtr SetTensors(BufferRef buffer, TensorSet set, Done<BufferInfo> done);
+VerbPtr GetTensors(BufferRef buffer, Done<Meaning> done);
 VerbPtr Publish(BufferRef buffer, std::string name,
                 std::optional<uint64_t> if_generation, Done<BufferInfo> done);
 VerbPtr Free(BufferRef buffer, Done<BufferInfo> done);
+
+// In these three results, `new_buffer` is the buffer as it now is.
+VerbPtr Sync(BufferRef buffer, Location side, bool force,
+             Done<CopyResult> done);
+VerbPtr Evict(BufferRef buffer, bool discard, Done<CopyResult> done);
+VerbPtr Migrate(MigrateSpec spec, Done<CopyResult> done);
+
+// Gives the seconds that it took.
+VerbPtr Multiply(MultiplySpec spec, Done<double> done);
 
 // These three give the number of bytes.
 VerbPtr Write(BufferRef buffer, uint64_t offset, uint64_t size, Producer data,

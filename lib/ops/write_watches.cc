@@ -5,14 +5,14 @@
 namespace peercopy {
 
 void WriteWatches::Open(const LeaseRecord& lease, Id operation) {
-  if (lease.held == 0) return;
-  Watch& watch = watches_[lease.held][lease.id];
+  if (lease.watched == 0) return;
+  Watch& watch = watches_[lease.watched][lease.id];
   watch.opened_by = operation;
   if (lease.overwritten) watch.written[ByteRange::kMax] = 0;
 }
 
 void WriteWatches::Close(const LeaseRecord& lease) {
-  const auto found = watches_.find(lease.held);
+  const auto found = watches_.find(lease.watched);
   if (found == watches_.end()) return;
   found->second.erase(lease.id);
   if (found->second.empty()) watches_.erase(found);
@@ -42,7 +42,7 @@ void WriteWatches::NoteWrite(Id buffer, ByteRange range, Id operation) {
 }
 
 bool WriteWatches::WasWritten(const LeaseRecord& lease, ByteRange range) const {
-  const auto& written = watches_.at(lease.held).at(lease.id).written;
+  const auto& written = watches_.at(lease.watched).at(lease.id).written;
   const auto next = written.upper_bound(range.begin);
   return next != written.end() && range.Overlaps({next->second, next->first});
 }

@@ -19,6 +19,9 @@ class WriteWatches {
  public:
   // Past this many separate ranges, all between them counts as written too.
   static constexpr size_t kMaxRanges = 1024;
+  // Every write to a buffer visits each of its watches.
+  static constexpr size_t kMaxPerBuffer = 1024;
+
   explicit WriteWatches(Catalog& catalog) : catalog_(catalog) {}
 
   // Writes by operations admitted up to `operation` do not count: every read
@@ -28,6 +31,9 @@ class WriteWatches {
 
   void NoteWrite(Id buffer, ByteRange range, Id operation);
   bool Watches(Id buffer) const { return watches_.contains(buffer); }
+  bool IsFull(Id buffer) const {
+    return Watches(buffer) && watches_.at(buffer).size() >= kMaxPerBuffer;
+  }
   bool WasWritten(const LeaseRecord& lease, ByteRange range) const;
 
  private:

@@ -187,7 +187,8 @@ absl::StatusOr<std::shared_ptr<Lanes>> Fabric::OpenLanes(int device,
        {std::pair(&lanes->local, &station.local),
         std::pair(&lanes->peer, &station.peer),
         std::pair(&lanes->download, &station.download),
-        std::pair(&lanes->upload, &station.upload)}) {
+        std::pair(&lanes->upload, &station.upload),
+        std::pair(&lanes->compute, &station.compute)}) {
     ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream,
                      lanes->context->CreateStream());
     *lane = std::make_unique<Lane>(

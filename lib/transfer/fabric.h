@@ -133,6 +133,8 @@ class Fabric {
     Backlog peer;
     Backlog download;
     Backlog upload;
+    // In tiles.
+    Backlog compute{1};
     // Held by the probe that is running.
     std::atomic<bool> probing = false;
     Instant next_probe;

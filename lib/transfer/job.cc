@@ -67,6 +67,8 @@ Job::Stage Job::MakeStage(Hop hop, const Region* destination) const {
       return {hop, destination, source->lanes->download.get()};
     case Hop::kUpload:
       return {hop, destination, destination->lanes->upload.get()};
+    case Hop::kCompute:
+      return {hop, destination, destination->lanes->compute.get()};
     default:
       return {hop, destination};
   }
@@ -102,7 +104,7 @@ bool Job::HasRoom(const Stage& stage) const {
 bool Job::CanStartChunk() const {
   return WantsMore() &&
          first().started - retired_ < (staged() ? kStagedWindow : kWindow) &&
-         !(staged() && workshop_.slots.exhausted()) &&
+         !(takes_slots() && workshop_.slots.exhausted()) &&
          !(plan_.is_batch() && workshop_.tables.exhausted()) &&
          HasRoom(first());
 }
@@ -121,7 +123,10 @@ absl::Status Job::StartChunk() {
   Move move{{chunk.destination, chunk.source, chunk.size},
             {TableAt(next.table), chunk.segments}};
   if (staged()) {
-    move.only.destination = next.slot = workshop_.slots.Take();
+    move.only.destination = next.slot =
+        takes_slots()
+            ? workshop_.slots.Take()
+            : Locate(transfer_.through->storage, chunk.offset).address;
   }
   if (staged() && chunk.segments > 0) {
     move.only.source = std::get<Region>(transfer_.source).lanes->packed;
@@ -163,7 +168,7 @@ void Job::Retire() {
            std::ranges::min_element(stages_, {}, &Stage::landed)->landed;
        retired_ < landed; ++retired_) {
     const InFlight& oldest = At(retired_);
-    if (staged()) workshop_.slots.Return(oldest.slot);
+    if (takes_slots()) workshop_.slots.Return(oldest.slot);
     if (plan_.is_batch()) workshop_.tables.Return(oldest.table);
     progress_.bytes_done += oldest.chunk.size;
   }
@@ -213,6 +218,9 @@ absl::Status Job::Queue(Stream& stream, const Stage& stage,
   }
   if (const auto* fill = std::get_if<FillValue>(&transfer_.source)) {
     return stream.Fill(destination, fill->value, size);
+  }
+  if (const auto* product = std::get_if<ProductPtr>(&transfer_.source)) {
+    return stream.Multiply((*product)->gemm.Tile(source, (*product)->edge));
   }
   if (plan_.bounces()) {
     const Address scratch = LocalLanes().bounce;

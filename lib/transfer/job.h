@@ -6,6 +6,9 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "lib/base/executor.h"
 #include "lib/memory/staging_pool.h"
 #include "lib/transfer/plan.h"
@@ -80,6 +83,7 @@ class Job {
 
   const Stage& first() const { return stages_.front(); }
   bool staged() const { return stages_.size() > 1; }
+  bool takes_slots() const { return staged() && transfer_.through == nullptr; }
   bool small() const { return transfer_.size <= Backlog::kSmallBytes; }
   bool WantsMore() const { return !plan_.done() && !progress_.cancelled; }
   InFlight& At(uint64_t index) { return in_flight_[index % kWindow]; }

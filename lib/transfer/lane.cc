@@ -4,6 +4,13 @@
 
 namespace peercopy {
 
+absl::Status Lane::PrepareToMultiply() {
+  MutexLock lock(mutex_);
+  if (!can_multiply_) RETURN_IF_ERROR(stream_->PrepareToMultiply());
+  can_multiply_ = true;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<uint64_t> Lane::Issue(
     const Load& load, absl::FunctionRef<absl::Status(Stream&)> queue) {
   MutexLock lock(mutex_);

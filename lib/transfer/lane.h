@@ -76,6 +76,10 @@ class Lane {
     return contention_ != nullptr && contention_->busy();
   }
 
+  // Slow, and needed once.
+  absl::Status PrepareToMultiply() ABSL_LOCKS_EXCLUDED(mutex_);
+  bool can_multiply() const { return can_multiply_; }
+
   // Lets `queue` put the work on the stream, and gives a ticket for it.
   absl::StatusOr<uint64_t> Issue(const Load& load,
                                  absl::FunctionRef<absl::Status(Stream&)> queue)
@@ -96,6 +100,7 @@ class Lane {
   Clock& clock_;
   const Duration stall_limit_;
   std::atomic<uint64_t> landed_ = 0;
+  std::atomic<bool> can_multiply_ = false;
 
   Mutex mutex_;
   const std::unique_ptr<Stream> stream_ ABSL_PT_GUARDED_BY(mutex_);
@@ -125,6 +130,7 @@ struct Lanes {
   std::unique_ptr<Lane> peer;
   std::unique_ptr<Lane> download;
   std::unique_ptr<Lane> upload;
+  std::unique_ptr<Lane> compute;
 };
 
 }  // namespace peercopy

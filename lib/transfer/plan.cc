@@ -21,12 +21,14 @@ bool OnDevice(const Region* region) {
 Plan::Plan(const Transfer& transfer, const ChunkLimits& limits)
     : source_(std::get_if<Region>(&transfer.source)),
       destination_(std::get_if<Region>(&transfer.destination)),
+      through_(transfer.through.get()),
       also_to_(transfer.also_to),
       size_(transfer.size) {
   ChooseHops(transfer);
-  turn_bytes_ = first_hop_ == Hop::kLocal  ? limits.local
-                : first_hop_ == Hop::kPeer ? limits.peer
-                                           : limits.slot;
+  turn_bytes_ = first_hop_ == Hop::kCompute ? 1
+                : first_hop_ == Hop::kLocal ? limits.local
+                : first_hop_ == Hop::kPeer  ? limits.peer
+                                            : limits.slot;
   chunk_bytes_ = ChunkBytes();
   const auto* consumer = std::get_if<Consumer>(&transfer.destination);
   serial_ = consumer != nullptr && consumer->in_order;
@@ -39,7 +41,9 @@ Plan::Plan(const Transfer& transfer, const ChunkLimits& limits)
 
 void Plan::ChooseHops(const Transfer& transfer) {
   const bool fills = std::holds_alternative<FillValue>(transfer.source);
-  if (OnDevice(source_) && OnDevice(destination_)) {
+  if (std::holds_alternative<ProductPtr>(transfer.source)) {
+    first_hop_ = Hop::kCompute;
+  } else if (OnDevice(source_) && OnDevice(destination_)) {
     if (transfer.route == Route::kStaged) {
       first_hop_ = Hop::kDownload;
       second_hop_ = Hop::kUpload;
@@ -90,9 +94,12 @@ void Plan::AllowForOverlap() {
 }
 
 Chunk Plan::Next() {
+  if (first_hop_ == Hop::kCompute) {
+    return {.offset = planned_, .size = 1, .source = planned_++};
+  }
   const uint64_t remaining = size_ - planned_;
   uint64_t size = std::min(chunk_bytes_, remaining);
-  for (const Region* region : {source_, destination_}) {
+  for (const Region* region : {source_, destination_, through_}) {
     if (region == nullptr) continue;
     size = std::min(size, backwards_ ? Locate(*region, remaining - 1).before + 1
                                      : Locate(*region, planned_).rest);

@@ -2,14 +2,16 @@
 #define PEERCOPY_LIB_TRANSFER_PLAN_H_
 
 #include <cstdint>
+#include <optional>
 
+#include "absl/types/span.h"
 #include "lib/transfer/batch_cursor.h"
 #include "lib/transfer/transfer.h"
 
 namespace peercopy {
 
 // Who moves a chunk.
-enum class Hop { kNone, kCpu, kLocal, kPeer, kDownload, kUpload };
+enum class Hop { kNone, kCpu, kLocal, kPeer, kDownload, kUpload, kCompute };
 
 struct ChunkLimits {
   uint64_t local = 0;
@@ -22,7 +24,7 @@ struct Chunk {
   // From the start of the transfer.
   uint64_t offset = 0;
   uint64_t size = 0;
-  // 0 where that end is not a Region.
+  // 0 where that end is not a Region. A product's source is the tile's number.
   Address source = 0;
   Address destination = 0;
   // If not 0, the chunk is this many segments in a table instead.
@@ -62,6 +64,7 @@ class Plan {
 
   const Region* const source_;
   const Region* const destination_;
+  const Region* const through_;
   const absl::Span<const Region> also_to_;
   const uint64_t size_;
   std::optional<BatchCursor> batch_;

@@ -2,6 +2,7 @@
 #define PEERCOPY_LIB_TRANSFER_TRANSFER_H_
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <functional>
@@ -70,15 +71,25 @@ struct Consumer {
   bool in_order = false;
 };
 
+// What a multiplication makes. Its transfer counts tiles, and not bytes.
+struct Product {
+  Gemm gemm;
+  uint64_t edge = 0;
+  std::array<Storage, 2> factors;
+};
+using ProductPtr = std::shared_ptr<const Product>;
+
 // At least one end is a Region.
 struct Transfer {
-  std::variant<Region, FillValue, Producer> source;
+  std::variant<Region, FillValue, Producer, ProductPtr> source;
   std::variant<Region, Consumer> destination;
   uint64_t size = 0;
   // Between two device regions: kLocal, kPeer or kStaged.
   Route route = Route::kHost;
   // More destinations of a staged transfer. None overlaps another end.
   std::vector<Region> also_to;
+  // Pinned memory as long as a staged transfer, to go through instead of slots.
+  std::shared_ptr<const Region> through;
   // For a batch, of whose two regions only the lanes and locations count.
   std::vector<Strand> strands;
   std::shared_ptr<const void> segments_owner;
@@ -92,15 +103,16 @@ inline Storage UnpinnedBlocks(const Transfer& transfer) {
   const Region* source = std::get_if<Region>(&transfer.source);
   const Region* destination = std::get_if<Region>(&transfer.destination);
   Storage unpinned;
-  if (source == nullptr || destination == nullptr ||
-      source->location == destination->location) {
-    return unpinned;
-  }
   const auto add = [&unpinned](const Storage& storage) {
     for (const BlockPtr& block : storage) {
       if (block->needs_pinning()) unpinned.push_back(block);
     }
   };
+  if (transfer.through != nullptr) add(transfer.through->storage);
+  if (source == nullptr || destination == nullptr ||
+      source->location == destination->location) {
+    return unpinned;
+  }
   const bool upload = source->location == Location::kHost;
   add((upload ? source : destination)->storage);
   for (const Strand& strand : transfer.strands) {

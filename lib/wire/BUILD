@@ -11,5 +11,6 @@ cc_library(
         "//lib/base",
         "//proto:service",
         "@conda//:openssl",
+        "@conda//:xxhash",
     ],
 )

@@ -21,6 +21,8 @@ struct End {
   uint8_t name_size;
   uint8_t has_extent;
   uint8_t has_indices;
+  // A Location, or 0.
+  uint8_t side;
 };
 
 // After it come the two names and the three arrays, each padded to whole words.
@@ -39,7 +41,8 @@ End Describe(const BufferRef& buffer, const Places& places) {
           places.extent.value_or(0),
           static_cast<uint8_t>(buffer.name.size()),
           places.extent.has_value(),
-          places.indices.has_value()};
+          places.indices.has_value(),
+          static_cast<uint8_t>(buffer.side.value_or(Location{}))};
 }
 
 // Calls `put` with each piece's bytes and their number.
@@ -71,6 +74,8 @@ absl::StatusOr<const char*> Take(absl::Span<const char>& bytes, uint64_t size) {
 absl::Status TakeEnd(absl::Span<const char>& bytes, const End& end,
                      BufferRef& buffer, Places& places) {
   ASSIGN_OR_RETURN(const char* name, Take(bytes, end.name_size));
+  if (end.side > static_cast<uint8_t>(Location::kHost)) return Malformed();
+  if (end.side != 0) buffer.side = static_cast<Location>(end.side);
   buffer.id = end.id;
   buffer.name.assign(name, end.name_size);
   places = {end.offset, end.stride};

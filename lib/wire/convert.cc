@@ -6,7 +6,8 @@ namespace peercopy::wire {
 
 // The enums are converted by their numbers.
 static_assert(static_cast<int>(Location::kHost) == v1::Location_MAX);
-static_assert(static_cast<int>(Route::kHost) == v1::Route_MAX);
+static_assert(static_cast<int>(Route::kRemote) == v1::Route_MAX);
+static_assert(static_cast<int>(MirrorState::kInSync) == v1::MirrorState_MAX);
 static_assert(static_cast<int>(RouteDemand::kStaged) == v1::RouteDemand_MAX);
 static_assert(static_cast<int>(LinkState::kFailed) == v1::LinkState_MAX);
 
@@ -16,29 +17,39 @@ void ToProto(const BufferRef& ref, v1::BufferRef* out) {
   } else if (!ref.name.empty()) {
     out->set_name(ref.name);
   }
+  out->set_side(ToProto(ref.side));
+}
+
+absl::StatusOr<std::optional<Location>> FromProto(v1::Location location) {
+  if (!v1::Location_IsValid(location)) {
+    return Error(Reason::kInvalidRequest, "%d is not a location", location);
+  }
+  if (location == v1::LOCATION_UNSPECIFIED) return std::nullopt;
+  return static_cast<Location>(location);
 }
 
 BufferRef FromProto(const v1::BufferRef& ref) {
-  return ref.has_id() ? BufferRef(ref.id()) : BufferRef(ref.name());
+  BufferRef out = ref.has_id() ? BufferRef(ref.id()) : BufferRef(ref.name());
+  // Either side gives the same bytes, so an unknown one does no harm.
+  out.side = FromProto(ref.side()).value_or(std::nullopt);
+  return out;
 }
 
 void ToProto(const NewBuffer& buffer, v1::NewBuffer* out) {
   out->set_name(buffer.name);
   out->set_lease_id(buffer.lease_id);
   out->set_kernel(buffer.kernel);
-  if (buffer.location) {
-    out->set_location(static_cast<v1::Location>(*buffer.location));
-  }
+  out->set_location(ToProto(buffer.location));
+  out->set_mirrored(buffer.mirrored);
+  if (buffer.layout) ToProto(*buffer.layout, out->mutable_layout());
 }
 
 absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer) {
-  if (!v1::Location_IsValid(buffer.location())) {
-    return Error(Reason::kInvalidRequest, "%d is not a location",
-                 buffer.location());
-  }
-  NewBuffer out{buffer.name(), buffer.lease_id(), buffer.kernel()};
-  if (buffer.location() != v1::LOCATION_UNSPECIFIED) {
-    out.location = static_cast<Location>(buffer.location());
+  NewBuffer out{
+      buffer.name(), buffer.lease_id(), buffer.kernel(), {}, buffer.mirrored()};
+  ASSIGN_OR_RETURN(out.location, FromProto(buffer.location()));
+  if (buffer.has_layout()) {
+    ASSIGN_OR_RETURN(out.layout, FromProto(buffer.layout()));
   }
   return out;
 }
@@ -57,6 +68,8 @@ void ToProto(const CopySpec& spec, v1::CopySpec* out) {
   out->set_raise_counter(spec.raise_counter);
   out->set_source_lease_id(spec.source_lease_id);
   out->set_size_is_limit(spec.size_is_limit);
+  out->set_assign(spec.assign);
+  if (!spec.through.empty()) ToProto(spec.through, out->mutable_through());
 }
 
 absl::StatusOr<RouteDemand> FromProto(v1::RouteDemand demand) {
@@ -73,7 +86,9 @@ absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec) {
                .route = route,
                .raise_counter = spec.raise_counter(),
                .source_lease_id = spec.source_lease_id(),
-               .size_is_limit = spec.size_is_limit()};
+               .size_is_limit = spec.size_is_limit(),
+               .assign = spec.assign(),
+               .through = FromProto(spec.through())};
   if (spec.has_size()) out.size = spec.size();
   if (spec.has_new_buffer()) {
     ASSIGN_OR_RETURN(out.new_buffer, FromProto(spec.new_buffer()));
@@ -90,17 +105,39 @@ void ToProto(const BufferInfo& buffer, v1::Buffer* out) {
   out->set_device_uuid(buffer.device_uuid);
   out->set_location(static_cast<v1::Location>(buffer.location));
   out->set_size(buffer.size);
+  out->set_capacity(buffer.capacity);
+  if (buffer.mirror) {
+    out->set_mirror(static_cast<v1::MirrorState>(*buffer.mirror));
+  }
+  if (buffer.layout) ToProto(*buffer.layout, out->mutable_layout());
+  if (buffer.tensor_count) out->set_tensor_count(*buffer.tensor_count);
+  out->set_base_id(buffer.base_id);
+  out->set_base_offset(buffer.base_offset);
 }
 
 BufferInfo FromProto(const v1::Buffer& buffer) {
-  return {.id = buffer.id(),
-          .name = buffer.name(),
-          .generation = buffer.generation(),
-          .lease_id = buffer.lease_id(),
-          .kernel = buffer.kernel(),
-          .device_uuid = buffer.device_uuid(),
-          .location = static_cast<Location>(buffer.location()),
-          .size = buffer.size()};
+  BufferInfo out{.id = buffer.id(),
+                 .name = buffer.name(),
+                 .generation = buffer.generation(),
+                 .lease_id = buffer.lease_id(),
+                 .kernel = buffer.kernel(),
+                 .device_uuid = buffer.device_uuid(),
+                 .location = static_cast<Location>(buffer.location()),
+                 .size = buffer.size(),
+                 .capacity = buffer.capacity(),
+                 .base_id = buffer.base_id(),
+                 .base_offset = buffer.base_offset()};
+  if (buffer.mirror() != v1::MIRROR_STATE_UNSPECIFIED) {
+    out.mirror = static_cast<MirrorState>(buffer.mirror());
+  }
+  // One of a type that this version does not know leaves plain bytes.
+  if (buffer.has_layout()) {
+    if (auto layout = FromProto(buffer.layout()); layout.ok()) {
+      out.layout = *std::move(layout);
+    }
+  }
+  if (buffer.has_tensor_count()) out.tensor_count = buffer.tensor_count();
+  return out;
 }
 
 void ToProto(const KernelInfo& kernel, v1::Kernel* out) {

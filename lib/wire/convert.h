@@ -27,12 +27,23 @@ void ToProto(const ServerInfo& info, v1::ServerInfo* out);
 void ToProto(const TenantInfo& tenant, v1::Tenant* out);
 void ToProto(const absl::Status& error, v1::Error* out);
 
+void ToProto(const Layout& layout, v1::Layout* out);
+void ToProto(const TensorInfo& tensor, v1::Tensor* out);
+void ToProto(const TensorSet& set, v1::TensorSet* out);
+inline v1::Location ToProto(std::optional<Location> location) {
+  return location ? static_cast<v1::Location>(*location)
+                  : v1::LOCATION_UNSPECIFIED;
+}
+
 // Requests may hold enum values that this version does not know.
 BufferRef FromProto(const v1::BufferRef& ref);
 absl::StatusOr<NewBuffer> FromProto(const v1::NewBuffer& buffer);
 absl::StatusOr<CopySpec> FromProto(const v1::CopySpec& spec);
 
 absl::StatusOr<RouteDemand> FromProto(v1::RouteDemand demand);
+absl::StatusOr<std::optional<Location>> FromProto(v1::Location location);
+absl::StatusOr<Layout> FromProto(const v1::Layout& layout);
+absl::Status AppendFromProto(const v1::TensorSet& page, TensorSet& set);
 // The result refers to the message's arrays.
 absl::StatusOr<BatchSpec> FromProto(const v1::BatchSpec& spec);
 absl::StatusOr<BroadcastSpec> FromProto(const v1::BroadcastRequest& request);

@@ -26,6 +26,9 @@ inline constexpr uint32_t kRingEntries = 4 * kRingSlots;
 
 enum class RingKind : uint8_t {
   kCopy,
+  // One that needs more than a request has room for: the slot's text is a
+  // v1.CopySpec of `size` bytes.
+  kCopyMessage,
   // Its parts are in the range of the source, as batch_format.h lays them out.
   kBatch,
   // Completes at once, and so shows that all before it was accepted.
@@ -103,8 +106,9 @@ union RingText {
   } names;
   struct {
     char text[3 * kMaxNameBytes];
-    char new_buffer[3 * kMaxNameBytes];
+    char new_buffer[5 * kMaxNameBytes];
   } outcome;
+  char message[8 * kMaxNameBytes];
 };
 
 struct RingMemory {

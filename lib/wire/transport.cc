@@ -1,6 +1,7 @@
 #include "lib/wire/transport.h"
 
 #include <malloc.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <string>
@@ -37,6 +38,24 @@ void CopyFromCord(const absl::Cord& cord, uint64_t offset,
   for (const std::string_view chunk : part.Chunks()) {
     next = std::ranges::copy(chunk, next).out;
   }
+}
+
+uint64_t HashOf(const absl::Cord& data) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(
+      XXH3_createState(), XXH3_freeState);
+  XXH3_64bits_reset(state.get());
+  for (const std::string_view chunk : data.Chunks()) {
+    XXH3_64bits_update(state.get(), chunk.data(), chunk.size());
+  }
+  return XXH3_64bits_digest(state.get());
+}
+
+absl::Status CheckHash(const absl::Cord& data, uint64_t hash) {
+  if (HashOf(data) == hash) return absl::OkStatus();
+  return Error(
+      Reason::kChecksumMismatch,
+      "a message of %d bytes was damaged on its way, and was not written",
+      data.size());
 }
 
 void TuneMallocForMessages() {

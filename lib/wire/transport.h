@@ -69,6 +69,10 @@ class Payload {
 void CopyFromCord(const absl::Cord& cord, uint64_t offset,
                   absl::Span<char> into);
 
+// The XXH3 hash that a message carries, and its check at the other end.
+uint64_t HashOf(const absl::Cord& data);
+absl::Status CheckHash(const absl::Cord& data, uint64_t hash);
+
 // Has malloc reuse the memory of messages, which it would otherwise map and
 // fault in afresh for each. For a program's main().
 void TuneMallocForMessages();

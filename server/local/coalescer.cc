@@ -1,9 +1,13 @@
 #include "server/local/coalescer.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "lib/base/byte_range.h"
+#include "lib/base/names.h"
 #include "lib/ops/verbs.h"
 
 namespace peercopy {
@@ -26,7 +30,7 @@ Places PlacesOf(absl::Span<uint64_t> starts, Numbers sizes) {
 bool Coalescer::Offer(uint16_t slot, CopySpec& spec) {
   if (!spec.size || *spec.size > Backlog::kSmallBytes || spec.size_is_limit ||
       spec.new_buffer || spec.source_lease_id != 0 ||
-      !spec.raise_counter.empty()) {
+      !spec.raise_counter.empty() || IsRemote(spec)) {
     return false;
   }
   held_.push_back({std::move(spec.source),

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <thread>
@@ -11,12 +12,25 @@
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/wire/batch_format.h"
+#include "lib/wire/convert.h"
 #include "server/door.h"
 
 namespace peercopy {
 
 using wire::RingKind;
 using wire::RingRequest;
+
+namespace {
+
+absl::StatusOr<CopySpec> ParseCopy(const wire::RingText& text, uint64_t size) {
+  // A copy, which the client cannot change under the parser.
+  const std::string bytes(text.message, std::min(size, sizeof text.message));
+  v1::CopySpec message;
+  if (message.ParseFromString(bytes)) return wire::FromProto(message);
+  return Error(Reason::kInvalidRequest, "the copy's description is malformed");
+}
+
+}  // namespace
 
 absl::StatusOr<std::shared_ptr<RingServer>> RingServer::Create(
     Engine& engine, const Caller& caller, Ring ring, Task hang_up) {
@@ -139,6 +153,10 @@ absl::StatusOr<VerbPtr> RingServer::MakeVerb(const RingRequest& request,
   switch (request.kind) {
     case RingKind::kBarrier:
       return nullptr;
+    case RingKind::kCopyMessage: {
+      ASSIGN_OR_RETURN(spec, ParseCopy(ring_.texts[slot], request.size));
+      return verbs::Copy(std::move(spec), Completing<CopyResult>(slot));
+    }
     case RingKind::kBatch:
       return MakeBatch(slot, std::move(spec));
     case RingKind::kDescribe:

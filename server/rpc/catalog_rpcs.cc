@@ -9,6 +9,7 @@
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/wire/convert.h"
+#include "server/rpc/responses.h"
 #include "server/rpc/service.h"
 #include "server/rpc/streams.h"
 
@@ -20,12 +21,6 @@ using wire::ToProto;
 
 // Ways to put a verb's result into its response.
 constexpr auto kNothing = [](const auto& /*result*/) {};
-
-auto IntoBuffer(auto* response) {
-  return [response](const BufferInfo& buffer) {
-    ToProto(buffer, response->mutable_buffer());
-  };
-}
 
 auto IntoValue(auto* response) {
   return [response](uint64_t value) { response->set_value(value); };

@@ -5,6 +5,7 @@
 #include "lib/ops/verbs.h"
 #include "lib/wire/convert.h"
 #include "server/rpc/payloads.h"
+#include "server/rpc/responses.h"
 #include "server/rpc/service.h"
 #include "server/rpc/streams.h"
 
@@ -14,15 +15,8 @@ namespace {
 using wire::FromProto;
 using wire::ToProto;
 
-// Ways to put a verb's result into its response.
 auto IntoBytes(auto* response) {
   return [response](uint64_t bytes) { response->set_bytes(bytes); };
-}
-
-auto IntoResult(auto* response) {
-  return [response](const CopyResult& result) {
-    ToProto(result, response->mutable_result());
-  };
 }
 
 absl::StatusOr<VerbPtr> CopyFromMessage(const v1::CopySpec& message,

@@ -29,7 +29,8 @@ class ReadStream final
       : engine_(engine),
         replies_(replies),
         context_(context),
-        range_(wire::RangeOf(request)) {
+        range_(wire::RangeOf(request)),
+        checksums_(request.checksums()) {
     BufferRef buffer = wire::FromProto(request.buffer());
     if (buffer.empty() == (request.lease_id() == 0)) {
       Begin(Error(Reason::kInvalidRequest,
@@ -82,6 +83,7 @@ class ReadStream final
   }
 
   void OnRead(uint64_t offset, bool last, absl::StatusOr<absl::Cord> data) {
+    const uint64_t hash = checksums_ && data.ok() ? wire::HashOf(*data) : 0;
     Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       reading_ = false;
       read_all_ = last;
@@ -89,6 +91,7 @@ class ReadStream final
       if (!data.ok() || data->empty()) return;
       ready_.emplace().set_offset(offset);
       ready_->set_data(*data);
+      ready_->set_xxh3(hash);
     });
   }
 
@@ -126,6 +129,7 @@ class ReadStream final
   Replies& replies_;
   grpc::CallbackServerContext& context_;
   const Range range_;
+  const bool checksums_;
   std::optional<LeaseCloser> closer_;
   Id lease_ = 0;
   // Used by one ReadNext() at a time.

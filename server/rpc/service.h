@@ -11,26 +11,54 @@
 #include "lib/wire/transport.h"
 #include "peercopy/v1/peercopy.grpc.pb.h"
 #include "server/options.h"
+#include "server/remote/grpc_courier.h"
 #include "server/rpc/operations.h"
 #include "server/rpc/payloads.h"
 #include "server/rpc/request_log.h"
 #include "server/rpc/unary_call.h"
 
 // Those with one request. The first kind has one response too.
-#define PEERCOPY_TENANT_RPCS(UNARY, DOWNSTREAM)                                \
-  UNARY(GetTopology)                                                           \
-  UNARY(CreateKernel)                                                          \
-  UNARY(ListKernels)                                                           \
-  UNARY(DestroyKernel)                                                         \
-  UNARY(AllocateBuffer)                                                        \
-  UNARY(GetBuffer)                                                             \
-  UNARY(ListBuffers) UNARY(ResizeBuffer) UNARY(PublishBuffer)                  \
-      UNARY(FreeBuffer) UNARY(Write) UNARY(Read) UNARY(Fill) UNARY(Checksum)   \
-          UNARY(Copy) UNARY(CopyBatch) UNARY(Broadcast) UNARY(StartCopy)       \
-              UNARY(GetOperation) UNARY(WaitOperation) UNARY(CancelOperation)  \
-                  UNARY(RaiseCounter) UNARY(ListCounters) UNARY(RemoveCounter) \
-                      UNARY(Wait) DOWNSTREAM(ReadStream)                       \
-                          DOWNSTREAM(WatchOperation) DOWNSTREAM(OpenLease)
+// clang-format off
+#define PEERCOPY_TENANT_RPCS(UNARY, DOWNSTREAM) \
+  UNARY(GetTopology) \
+  UNARY(CreateKernel) \
+  UNARY(ListKernels) \
+  UNARY(DestroyKernel) \
+  UNARY(AllocateBuffer) \
+  UNARY(GetBuffer) \
+  UNARY(ListBuffers) \
+  UNARY(ResizeBuffer) \
+  UNARY(TrimBuffer) \
+  UNARY(ReshapeBuffer) \
+  UNARY(CreateView) \
+  UNARY(SwapBuffers) \
+  UNARY(MigrateBuffer) \
+  UNARY(SyncBuffer) \
+  UNARY(EvictBuffer) \
+  UNARY(SetTensors) \
+  UNARY(ListTensors) \
+  UNARY(Multiply) \
+  UNARY(PublishBuffer) \
+  UNARY(FreeBuffer) \
+  UNARY(Write) \
+  UNARY(Read) \
+  UNARY(Fill) \
+  UNARY(Checksum) \
+  UNARY(Copy) \
+  UNARY(CopyBatch) \
+  UNARY(Broadcast) \
+  UNARY(StartCopy) \
+  UNARY(GetOperation) \
+  UNARY(WaitOperation) \
+  UNARY(CancelOperation) \
+  UNARY(RaiseCounter) \
+  UNARY(ListCounters) \
+  UNARY(RemoveCounter) \
+  UNARY(Wait) \
+  DOWNSTREAM(ReadStream) \
+  DOWNSTREAM(WatchOperation) \
+  DOWNSTREAM(OpenLease)
+// clang-format on
 
 namespace peercopy {
 
@@ -62,7 +90,8 @@ class Service {
                  std::make_shared<ReplyPool>(engine.account()),
                  engine.fabric().cpu_executor()},
         request_log_(engine.journal()),
-        operations_(engine) {}
+        operations_(engine),
+        courier_(engine, options, requests_, replies_) {}
 
   ServerInfo Info() const;
 
@@ -108,6 +137,7 @@ class Service {
   Replies replies_;
   RequestLog request_log_;
   OperationTable operations_;
+  GrpcCourier courier_;
 };
 
 }  // namespace peercopy

@@ -51,7 +51,9 @@ class WriteStream final
         engine_.Inspect([this](const Catalog& catalog) {
           return catalog.Describe(wire::FromProto(message_.buffer()));
         }));
-    buffer_ = buffer.id;
+    buffer_ = wire::FromProto(message_.buffer());
+    buffer_.id = buffer.id;
+    buffer_.name.clear();
     if (!message_.has_total_size()) return absl::OkStatus();
     total_size_ = message_.total_size();
     return CheckWithin({message_.offset(), total_size_}, buffer.size,
@@ -60,7 +62,10 @@ class WriteStream final
   }
 
   absl::Status WriteMessage() {
-    if (buffer_ == 0) RETURN_IF_ERROR(Open());
+    if (buffer_.empty()) RETURN_IF_ERROR(Open());
+    if (message_.has_xxh3()) {
+      RETURN_IF_ERROR(wire::CheckHash(message_.data(), message_.xxh3()));
+    }
     const uint64_t size = message_.data().size();
     if (total_size_ && size > *total_size_ - received_) {
       return Error(Reason::kInvalidRequest,
@@ -71,17 +76,15 @@ class WriteStream final
         message_.has_offset() ? message_.offset() : next_offset_;
     // Checked now, so that no message is accepted after one that will be
     // refused.
-    RETURN_IF_ERROR(
-        engine_.Inspect([&](const Catalog& catalog) -> absl::Status {
-          ASSIGN_OR_RETURN(const BufferRecord* buffer,
-                           catalog.FindBuffer(BufferRef(buffer_)));
-          return CheckWithin({offset, size}, buffer->size, buffer->name,
-                             buffer_)
-              .status();
-        }));
+    RETURN_IF_ERROR(engine_.Inspect([&](const Catalog& catalog)
+                                        -> absl::Status {
+      ASSIGN_OR_RETURN(const BufferRecord* buffer, catalog.FindBuffer(buffer_));
+      return CheckWithin({offset, size}, buffer->size, buffer->name, buffer->id)
+          .status();
+    }));
     ASSIGN_OR_RETURN(
         VerbPtr write,
-        WriteFromMessage(BufferRef(buffer_), offset, message_.data(), requests_,
+        WriteFromMessage(buffer_, offset, message_.data(), requests_,
                          [this](const absl::StatusOr<uint64_t>& written) {
                            OnWritten(written.status());
                          }));
@@ -98,7 +101,7 @@ class WriteStream final
   }
 
   absl::Status CheckComplete() {
-    if (buffer_ == 0) {
+    if (buffer_.empty()) {
       return Error(Reason::kInvalidRequest, "the stream had no message");
     }
     if (total_size_.value_or(received_) != received_) {
@@ -151,7 +154,7 @@ class WriteStream final
 
   // Used by one OnReadDone() at a time.
   v1::WriteStreamRequest message_;
-  Id buffer_ = 0;
+  BufferRef buffer_;
   std::optional<uint64_t> total_size_;
   uint64_t next_offset_ = 0;
   uint64_t received_ = 0;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/flags.h"
 #include "lib/base/host_limits.h"
@@ -73,6 +74,23 @@ void AddNetworkOptions(CLI::App& app, Settings& settings,
                  "A name in client certificates that have the operator's "
                  "rights. May be repeated")
       ->type_name("NAME");
+  app.add_option(
+         "--peer",
+         "Another daemon, whose buffers are then NAME:BUFFER. May be repeated")
+      ->type_name("NAME=HOST:PORT")
+      ->take_all()
+      ->expected(1, -1)
+      ->check([&peers = settings.server.peers](const std::string& peer) {
+        const std::pair<std::string, std::string> parts =
+            absl::StrSplit(peer, absl::MaxSplits('=', 1));
+        absl::Status status = CheckName(parts.first);
+        if (status.ok()) status = SplitHostPort(parts.second).status();
+        if (status.ok() && peers.insert(parts).first->second != parts.second) {
+          status = absl::InvalidArgumentError(
+              "that name has another address already");
+        }
+        return std::string(Annotate(status, Quote(peer)).message());
+      });
   app.add_flag("--insecure", settings.insecure,
                "Listen on a loopback address without TLS, taking everyone for "
                "the operator");

@@ -140,7 +140,10 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
             "us",
         ),
         "python-4KiB": Case(
-            "us", small, script("python-copy", small), {"the same from C++": bench("ring", small), "NIXL": script("nixl-one", small)}
+            "us",
+            small,
+            script("python-copy", small),
+            {"the same from C++": bench("ring", small), "NIXL": script("nixl-one", small)},
         ),
         "ring-rate": case("ring-rate", small, {"UCX put": partial(script, "ucx-put")}, "copies/s"),
         **{f"scatter-{way}": scatter(way) for way in ("d2d", "h2d", "d2h")},

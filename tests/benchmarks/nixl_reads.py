@@ -43,7 +43,9 @@ def scattered(block: int, count: int) -> Iterator[Callable[[], None]]:
     metadata, remote = pipe.recv()
     agent.add_remote_agent(metadata)
     there, here = (
-        agent.prep_xfer_dlist(name, [(base + 2 * i * block, block, 0) for i in range(count)], "VRAM")
+        agent.prep_xfer_dlist(
+            name, [(base + 2 * i * block, block, 0) for i in range(count)], "VRAM"
+        )
         for name, base in (("owner", remote), ("NIXL_INIT_AGENT", memory.data_ptr() + block))
     )
     orders = [numpy.random.permutation(count).astype(numpy.int32) for _ in range(8)]

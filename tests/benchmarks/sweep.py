@@ -42,7 +42,10 @@ def plot(sizes: list[int], speeds: dict[str, list[float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "kinds", nargs="*", metavar="KIND", help="of `peercopy bench`, or python-write or python-read; by default, the routes"
+        "kinds",
+        nargs="*",
+        metavar="KIND",
+        help="of `peercopy bench`, or python-write or python-read; by default, the routes",
     )
     parser.add_argument("--largest", type=int, default=1 << 31, metavar="BYTES")
     parser.add_argument("--plot", metavar="FILE", help="needs Matplotlib")

@@ -235,12 +235,14 @@ TEST_F(RingTest, UnreadDescriptorsAreBoundedAndHoldUpNobody) {
   local::v1::Request request;
   wire::ToProto(BufferRef(buffer), request.mutable_map()->mutable_buffer());
   constexpr uint64_t kRequests = 100;
+  const uint64_t before = client.GetServerInfo()->mapping_count;
   for (uint64_t tag = 1; tag <= kRequests; ++tag) {
     request.set_tag(tag);
     ASSERT_OK(wire::SendPacket(raw.socket.get(), request));
   }
-  ASSERT_TRUE(Eventually(
-      [&] { return client.GetServerInfo()->mapping_count == kRequests; }));
+  ASSERT_TRUE(Eventually([&] {
+    return client.GetServerInfo()->mapping_count == before + kRequests;
+  }));
   EXPECT_OK(client.Map(buffer));
   int refused = 0;
   for (uint64_t i = 0; i < kRequests; ++i) {

@@ -33,6 +33,9 @@ cc_library(
         "//server",
         "//tests/sim",
     ],
+    "npy": ["//client/formats"],
+    "safetensors": ["//client/formats"],
+    "text": ["//client/formats"],
     "records": ["//tests/sim"],
     "ring": [
         "//server",

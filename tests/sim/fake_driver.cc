@@ -397,10 +397,15 @@ const std::map<std::string_view, void*> kFunctions = {
     FAKE(
         cuStreamDestroy, (CUstream stream) { return Destroy(stream); }),
     FAKE(
-        cuStreamSynchronize, (CUstream stream) { return Synchronize(stream); }),
+        cuStreamSynchronize,
+        (CUstream stream) { return Synchronize(Resolve(stream)); }),
     FAKE(
         cuMemcpyAsync,
         (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+          // A client's own copy on its default stream is made at once.
+          if (stream == nullptr) {
+            return std::memcpy(Pointer(to), Pointer(from), size), CUDA_SUCCESS;
+          }
           return Queue(stream,
                        Reaches(stream, to, size) && Reaches(stream, from, size),
                        [=] { std::memcpy(Pointer(to), Pointer(from), size); });

@@ -195,6 +195,31 @@ class SimStream final : public Stream {
     return Enqueue(std::move(work));
   }
 
+  absl::Status PrepareToMultiply() override {
+    return inner_->PrepareToMultiply();
+  }
+
+  absl::Status Multiply(const Gemm& gemm) override {
+    MutexLock lock(state_.mutex);
+    const auto reach = [&](Address address, uint64_t rows, uint64_t columns,
+                           uint64_t step, bool transposed)
+                           ABSL_EXCLUSIVE_LOCKS_REQUIRED(state_.mutex) {
+                             if (transposed) std::swap(rows, columns);
+                             return state_.Reach(device_, address,
+                                                 ((columns - 1) * step + rows) *
+                                                     gemm.element_bytes);
+                           };
+    Work work{.start = [=](Stream& stream) { return stream.Multiply(gemm); }};
+    ASSIGN_OR_RETURN(work.to, reach(gemm.c, gemm.m, gemm.n, gemm.ldc, false));
+    if (gemm.k > 0) {
+      RETURN_IF_ERROR(
+          reach(gemm.b, gemm.k, gemm.n, gemm.ldb, gemm.transpose_b).status());
+      ASSIGN_OR_RETURN(
+          work.from, reach(gemm.a, gemm.m, gemm.k, gemm.lda, gemm.transpose_a));
+    }
+    return Enqueue(std::move(work));
+  }
+
   absl::Status Fence() override {
     MutexLock lock(state_.mutex);
     RETURN_IF_ERROR(Enqueue({.start = &Stream::Fence}));
@@ -319,6 +344,7 @@ class SimDevice final : public Device {
     traits_.info.kernel = absl::StrCat("sim", ordinal);
     traits_.info.uuid = absl::StrFormat("SIM-%08x", ordinal);
     traits_.uses_host_memory = false;
+    traits_.tile_edge = 16;
     if (state.options.memory_bytes != 0) {
       traits_.info.memory_bytes = state.options.memory_bytes;
     }

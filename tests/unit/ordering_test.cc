@@ -52,7 +52,7 @@ TEST(WriteWatches, RememberLaterWritesInBoundedMemory) {
   const auto journal = Journal::Open(keeper, "tenant", background).value();
   Catalog catalog(0, *journal);
   WriteWatches watches(catalog);
-  const LeaseRecord lease{.id = 9, .held = 1};
+  const LeaseRecord lease{.id = 9, .held = 1, .watched = 1};
   catalog.Commit(lease);
   watches.Open(lease, /*operation=*/5);
   watches.NoteWrite(1, {0, 100}, 4);

@@ -22,6 +22,8 @@ namespace peercopy {
 class Connection;
 
 enum class MapAccess { kReadOnly, kReadWrite };
+// The set's own memory, read-only, or a writable copy on the caller's GPU.
+enum class AttachAs { kShared, kCopy };
 
 // A connection to a daemon. It is thread safe, and its copies share the
 // connection. Calls return when the bytes have landed; ReasonOf() tells their
@@ -76,9 +78,36 @@ class Client {
                                      const std::string& name,
                                      std::optional<uint64_t> if_generation = {},
                                      const CallOptions& options = {}) const;
+  absl::StatusOr<BufferInfo> Trim(const BufferRef& buffer,
+                                  const CallOptions& options = {}) const;
+  absl::StatusOr<BufferInfo> Reshape(const BufferRef& buffer,
+                                     const Layout& layout,
+                                     const CallOptions& options = {}) const;
+  absl::StatusOr<BufferInfo> CreateView(const ViewSpec& spec,
+                                        const CallOptions& options = {}) const;
+  absl::StatusOr<BufferPair> Swap(const BufferRef& first,
+                                  const BufferRef& second,
+                                  const CallOptions& options = {}) const;
   absl::Status Free(const BufferRef& buffer,
                     const CallOptions& options = {}) const;
 
+  // In these four results, `new_buffer` is the buffer as it now is.
+  absl::StatusOr<CopyResult> Migrate(const MigrateSpec& spec,
+                                     const CallOptions& options = {}) const;
+  absl::StatusOr<CopyResult> Sync(const BufferRef& buffer, Location side,
+                                  bool force = false,
+                                  const CallOptions& options = {}) const;
+  absl::StatusOr<CopyResult> Evict(const BufferRef& buffer,
+                                   bool discard = false,
+                                   const CallOptions& options = {}) const;
+  absl::StatusOr<CopyResult> Restore(const BufferRef& buffer,
+                                     const CallOptions& options = {}) const {
+    return Sync(buffer, Location::kDevice, false, options);
+  }
+
+  // Gives the seconds that it took.
+  absl::StatusOr<double> Multiply(const MultiplySpec& spec,
+                                  const CallOptions& options = {}) const;
   // Gives the number of bytes filled.
   absl::StatusOr<uint64_t> Fill(const BufferRef& buffer, uint8_t value,
                                 const Range& range = {},
@@ -92,6 +121,11 @@ class Client {
       uint64_t size, const std::string& kernel = "",
       Location location = Location::kDevice,
       const CallOptions& options = {}) const;
+  // These two take a spec with neither a name nor a lease.
+  absl::StatusOr<ScopedBuffer> AllocateScoped(
+      NewBuffer buffer, uint64_t size, const CallOptions& options = {}) const;
+  absl::StatusOr<ScopedBuffer> CreateScopedView(
+      ViewSpec spec, const CallOptions& options = {}) const;
   // Puts the buffer's memory into this process. While a read-only mapping
   // lasts, the daemon refuses to write the buffer.
   absl::StatusOr<Mapping> Map(const BufferRef& buffer,
@@ -121,7 +155,8 @@ class Client {
   absl::Status RemoveCounter(const std::string& name,
                              const CallOptions& options = {}) const;
 
-  // A deadline or a stop cancels the copy.
+  // A deadline or a stop cancels the copy. One end of a copy or a batch may be
+  // named "PEER:NAME", on another daemon.
   absl::StatusOr<CopyResult> Copy(const CopySpec& spec,
                                   const CallOptions& options = {}) const;
   // Returns without waiting, even for the caller's streams, unless it must go
@@ -168,7 +203,48 @@ class Client {
                                    const std::string& path,
                                    const CallOptions& options = {}) const;
 
+  // Arrays in host memory, laid out as `layout` says. The buffer's own layout
+  // has the same shape, and may differ in its strides and between float32 and
+  // float64.
+  absl::StatusOr<Stored> PutArray(NewBuffer buffer, const void* data,
+                                  const Layout& layout,
+                                  const CallOptions& options = {}) const;
+  absl::StatusOr<Moved> WriteArray(const BufferRef& buffer, const void* data,
+                                   const Layout& layout,
+                                   const CallOptions& options = {}) const;
+  absl::StatusOr<Moved> ReadArray(const BufferRef& buffer, void* into,
+                                  const Layout& layout,
+                                  const CallOptions& options = {}) const;
+
+  // Copies the tensors into one new buffer, keeping their strides and what they
+  // share, and publishes it. Without a kernel, it goes to the tensors' GPU.
+  absl::StatusOr<Stored> PublishTensors(const NewBuffer& buffer,
+                                        absl::Span<const LiveTensor> tensors,
+                                        const Labels& labels = {},
+                                        const CallOptions& options = {}) const;
+  // Fails with kLabelMismatch unless the set has each of the labels in
+  // `expect`.
+  absl::StatusOr<Attachment> Attach(const BufferRef& buffer,
+                                    const Labels& expect = {},
+                                    AttachAs as = AttachAs::kShared,
+                                    const CallOptions& options = {}) const;
+  absl::StatusOr<BufferInfo> SetTensors(const BufferRef& buffer,
+                                        const TensorSet& set,
+                                        const CallOptions& options = {}) const;
+  absl::StatusOr<TensorSet> GetTensors(const BufferRef& buffer,
+                                       const CallOptions& options = {}) const;
+
+  // Files of arrays, as docs/files.md describes them. `tensor` picks one of a
+  // set.
+  absl::StatusOr<Stored> Load(const std::string& path, NewBuffer buffer,
+                              std::optional<ElementType> text_type = {},
+                              const CallOptions& options = {}) const;
+  absl::StatusOr<Moved> Save(const BufferRef& buffer, const std::string& path,
+                             const std::string& tensor = "",
+                             const CallOptions& options = {}) const;
+
  private:
+  friend class Mover;
   explicit Client(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)) {}
 

@@ -68,6 +68,11 @@ class ScopedBuffer {
   std::shared_ptr<void> owner_;
 };
 
+struct BufferOffset {
+  BufferRef buffer;
+  uint64_t offset = 0;
+};
+
 // A buffer's memory in this process. It stays valid, with the bytes that it
 // had, after the buffer is freed or replaced or the daemon exits. Destroying a
 // mapping on a GPU first waits for this process's work there, as cudaFree does.
@@ -80,6 +85,8 @@ class Mapping {
   // This process's number for the GPU.
   std::optional<int> cuda_device() const;
   const BufferInfo& buffer() const;
+  // Names its first byte for as long as it lasts.
+  BufferOffset place() const;
 
  private:
   friend class Client;
@@ -91,9 +98,23 @@ class Mapping {
   std::unique_ptr<MappedMemory, Unmap> memory_;
 };
 
-struct BufferOffset {
-  BufferRef buffer;
-  uint64_t offset = 0;
+// An array in this process, on the host or on a GPU.
+struct LiveTensor {
+  std::string name;
+  const void* data = nullptr;
+  Layout layout;
+};
+
+// A set of tensors in this process. They stay as they are when the name moves
+// on.
+struct Attachment {
+  void* data(const TensorInfo& tensor) const {
+    return static_cast<char*>(mapping.data()) + tensor.offset;
+  }
+
+  Mapping mapping;
+  TensorSet set;
+  uint64_t generation = 0;
 };
 
 // Waits for the copies that any client of this process has started by the ring.

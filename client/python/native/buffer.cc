@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "client/python/native/export.h"
 #include "lib/base/names.h"
+#include "lib/base/status.h"
 #include "lib/base/units.h"
 
 namespace peercopy::python {
@@ -57,6 +58,26 @@ nb::class_<T> BindArray(nb::module_& module, const char* name) {
       .def("__exit__", [](T& self, const nb::args&) { self.Close(); });
 }
 
+nb::object DtypeOf(const Layout& layout) {
+  return nb::cast(ElementTypeName(layout.type));
+}
+nb::object ShapeOf(const Layout& layout) {
+  return nb::tuple(nb::cast(layout.shape));
+}
+nb::object StepsOf(const Layout& layout) {
+  return nb::tuple(nb::cast(StridesOf(layout)));
+}
+
+template <auto kPart>
+nb::object OfView(const View& view) {
+  return kPart(view.layout());
+}
+
+template <auto kPart>
+nb::object OfBuffer(const Buffer& buffer) {
+  return buffer.info().layout ? kPart(*buffer.info().layout) : nb::none();
+}
+
 template <auto kField>
 auto Field(const Buffer& buffer) {
   return buffer.info().*kField;
@@ -81,7 +102,19 @@ const View& Buffer::view() {
 }
 
 View Buffer::Map(bool writable, Timeout timeout) const {
-  return python::Map(client_, BufferRef(info_), writable, timeout, scoped_);
+  return python::Map(client_, ref(), writable, timeout, scoped_);
+}
+
+Buffer Buffer::Side(std::string_view location) const {
+  if (location != "host" && location != "device") {
+    Raise(Error(Reason::kInvalidRequest,
+                "%s is not a side: say \"host\" or \"device\"",
+                Quote(location)));
+  }
+  Buffer other(client_, info_);
+  other.side_ = location == "host" ? Location::kHost : Location::kDevice;
+  other.scoped_ = scoped_;
+  return other;
 }
 
 void Buffer::Resize(uint64_t size, Timeout timeout) {
@@ -101,7 +134,8 @@ void Buffer::Publish(const std::string& name,
 
 void Buffer::Close() {
   Unmap();
-  if (const std::shared_ptr<ScopedBuffer> scoped = std::move(scoped_)) {
+  if (const std::shared_ptr<ScopedBuffer> scoped = std::move(scoped_);
+      scoped != nullptr && !side_) {
     Run([&, options = Options()] { return scoped->Close(options); });
   }
 }
@@ -117,10 +151,9 @@ void BindBuffers(nb::module_& module) {
                      return reinterpret_cast<uintptr_t>(view.data());
                    })
       .def_prop_ro("size", &View::size)
-      .def_prop_ro("dtype", [](const View& view) { return view.type().name; })
-      .def_prop_ro(
-          "shape",
-          [](const View& view) { return nb::tuple(nb::cast(view.shape())); })
+      .def_prop_ro("dtype", OfView<DtypeOf>)
+      .def_prop_ro("shape", OfView<ShapeOf>)
+      .def_prop_ro("strides", OfView<StepsOf>)
       .def_prop_ro("writable",
                    [](const View& view) { return view.mapping().writable(); })
       .def_prop_ro(
@@ -137,6 +170,21 @@ void BindBuffers(nb::module_& module) {
       .def_prop_ro("kernel", Field<&BufferInfo::kernel>)
       .def_prop_ro("device_uuid", Field<&BufferInfo::device_uuid>)
       .def_prop_ro("size", Field<&BufferInfo::size>)
+      .def_prop_ro("capacity", Field<&BufferInfo::capacity>)
+      .def_prop_ro("tensor_count", Field<&BufferInfo::tensor_count>)
+      .def_prop_ro("base_id", Field<&BufferInfo::base_id>)
+      .def_prop_ro("base_offset", Field<&BufferInfo::base_offset>)
+      .def_prop_ro("dtype", OfBuffer<DtypeOf>)
+      .def_prop_ro("shape", OfBuffer<ShapeOf>)
+      .def_prop_ro("strides", OfBuffer<StepsOf>)
+      .def_prop_ro("mirror",
+                   [](const Buffer& buffer) {
+                     const std::optional<MirrorState>& state =
+                         buffer.info().mirror;
+                     return state ? std::optional(MirrorStateName(*state))
+                                  : std::nullopt;
+                   })
+      .def("side", &Buffer::Side, "location"_a)
       .def_prop_ro("location",
                    [](const Buffer& buffer) {
                      return LocationName(buffer.info().location);

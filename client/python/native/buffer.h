@@ -1,7 +1,11 @@
 #ifndef PEERCOPY_CLIENT_PYTHON_NATIVE_BUFFER_H_
 #define PEERCOPY_CLIENT_PYTHON_NATIVE_BUFFER_H_
 
+#include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "client/python/native/view.h"
@@ -20,6 +24,10 @@ class Buffer {
 
   const BufferInfo& info() const { return info_; }
 
+  BufferRef ref() const { return side_ ? BufferRef(info_).On(*side_) : info_; }
+  void Update(BufferInfo info) { info_ = std::move(info); }
+  // The same buffer, used through that side of its mirror.
+  Buffer Side(std::string_view location) const;
   // A writable mapping, made when first needed.
   const View& view();
 
@@ -29,12 +37,14 @@ class Buffer {
                nb::handle stream, Timeout timeout);
   void Close();
 
- private:
+  // Ends that mapping, unless arrays keep it.
   void Unmap();
 
+ private:
   Client client_;
   BufferInfo info_;
-  // Its mappings share it.
+  std::optional<Location> side_;
+  // Its mappings and sides share it.
   std::shared_ptr<ScopedBuffer> scoped_;
   std::optional<View> view_;
 };

@@ -6,17 +6,12 @@
 #include "client/python/native/batch.h"
 #include "client/python/native/buffer.h"
 #include "client/python/native/operand.h"
+#include "client/python/native/results.h"
 #include "client/python/native/session.h"
 #include "lib/base/names.h"
 
 namespace peercopy::python {
 namespace {
-
-// Python's CopyResult.
-struct Copied {
-  Client client;
-  CopyResult result;
-};
 
 struct Pending {
   Client client;
@@ -64,14 +59,16 @@ auto Launch(const Client& client, const auto& spec, CallOptions options) {
 template <bool kStarts>
 auto Copy(const Session& session, nb::handle source, nb::handle destination,
           uint64_t source_offset, uint64_t destination_offset,
-          std::optional<uint64_t> size, std::string_view route,
-          const Text& counter, nb::handle stream, Timeout timeout) {
+          std::optional<uint64_t> size, nb::handle through,
+          std::string_view route, const Text& counter, nb::handle stream,
+          Timeout timeout) {
   Client client = session.client();
   Operands operands(client, timeout);
   Operand from = operands.Add(source, Use::kRead);
   Operand to = operands.Add(destination, Use::kWrite);
   CopySpec spec{.route = ValueOrRaise(ParseRouteDemand(route)),
                 .raise_counter = counter.value_or("")};
+  if (!through.is_none()) spec.through = RefOf(through);
   if (to.size && !from.size && !size) {
     // The daemon knows where the buffer ends, but not where the array does.
     spec.size_is_limit = true;
@@ -194,7 +191,8 @@ void BindCopies(nb::module_& module, nb::class_<Session>& session) {
   const auto bind_copy = [&](const char* name, auto function) {
     session.def(name, function, "source"_a, "destination"_a, nb::kw_only(),
                 "source_offset"_a = 0, "destination_offset"_a = 0,
-                "size"_a = nb::none(), route, counter, stream, timeout);
+                "size"_a = nb::none(), "through"_a = nb::none(), route, counter,
+                stream, timeout);
   };
   bind_copy("copy", Copy<false>);
   bind_copy("start_copy", Copy<true>);

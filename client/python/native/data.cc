@@ -4,9 +4,12 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <cerrno>
+#include <filesystem>
 
+#include "absl/types/span.h"
 #include "client/python/native/buffer.h"
 #include "client/python/native/operand.h"
+#include "client/python/native/results.h"
 #include "client/python/native/session.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/names.h"
@@ -18,12 +21,6 @@ namespace {
 
 using Path = std::filesystem::path;
 using Size = std::optional<uint64_t>;
-
-// Python's Stored.
-struct Loaded : Moved {
-  Client client;
-  BufferInfo buffer;
-};
 
 // Runs `spec` with a GPU array as the end that it lacks.
 CopyResult CopyArray(const Client& client, Memory memory, CopySpec spec,

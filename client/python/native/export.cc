@@ -1,12 +1,19 @@
 #include "client/python/native/export.h"
 
+#include <algorithm>
+#include <iterator>
+
+#include "absl/functional/function_ref.h"
+
 namespace peercopy::python {
 namespace {
 
 // What an array needs for as long as it lives.
 struct Exported {
-  explicit Exported(const View& original)
-      : view(original), shape(view.shape()), strides(view.strides()) {}
+  explicit Exported(const View& original) : view(original) {
+    std::ranges::copy(view.layout().shape, std::back_inserter(shape));
+    std::ranges::copy(StridesOf(view.layout()), std::back_inserter(strides));
+  }
 
   View view;
   std::vector<int64_t> shape;
@@ -32,7 +39,7 @@ nb::object MakeCapsule(const View& view) {
       .data = view.data(),
       .device = {static_cast<DLDeviceType>(device_type), device},
       .ndim = static_cast<int32_t>(exported->shape.size()),
-      .dtype = view.type().dlpack,
+      .dtype = DlpackType(view.layout().type),
       .shape = exported->shape.data(),
       .strides = exported->strides.data()};
   managed.manager_ctx = exported;
@@ -58,12 +65,17 @@ const char* Obstacle(const View& view, int flags) {
   if ((flags & PyBUF_WRITABLE) != 0 && !view.mapping().writable()) {
     return "the mapping is read-only";
   }
-  if ((flags & PyBUF_FORMAT) != 0 && view.type().format == nullptr) {
+  if ((flags & PyBUF_FORMAT) != 0 &&
+      TraitsOf(view.layout().type).python_format == nullptr) {
     return "the buffer protocol lacks this element type; use from_dlpack()";
   }
-  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS &&
-      view.shape().size() > 1) {
-    return "the mapping is in row-major order";
+  const auto asks = [flags](int wish) { return (flags & wish) == wish; };
+  const bool rows = IsRowMajor(view.layout());
+  const bool columns = IsColumnMajor(view.layout());
+  if ((!rows && (!asks(PyBUF_STRIDES) || asks(PyBUF_C_CONTIGUOUS))) ||
+      (!columns && asks(PyBUF_F_CONTIGUOUS)) ||
+      (!rows && !columns && asks(PyBUF_ANY_CONTIGUOUS))) {
+    return "the mapping's elements are not in the order asked for";
   }
   return nullptr;
 }
@@ -95,23 +107,25 @@ int GetBuffer(PyObject* owner, absl::FunctionRef<const View&()> find_view,
       return -1;
     }
     auto* exported = new Exported(view);
-    const int element = view.type().dlpack.bits / 8;
+    const int element = ElementBytes(view.layout().type);
     for (int64_t& stride : exported->strides) stride *= element;
     const bool shaped = (flags & PyBUF_ND) != 0;
-    *out = {.buf = view.data(),
-            .obj = Py_NewRef(owner),
-            .len = static_cast<Py_ssize_t>(view.size()),
-            .itemsize = element,
-            .readonly = !view.mapping().writable(),
-            .ndim = shaped ? static_cast<int>(exported->shape.size()) : 1,
-            .format = (flags & PyBUF_FORMAT) != 0
-                          ? const_cast<char*>(view.type().format)
-                          : nullptr,
-            .shape = shaped ? exported->shape.data() : nullptr,
-            .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES
-                           ? exported->strides.data()
-                           : nullptr,
-            .internal = exported};
+    *out = {
+        .buf = view.data(),
+        .obj = Py_NewRef(owner),
+        .len = static_cast<Py_ssize_t>(ElementCount(view.layout()) * element),
+        .itemsize = element,
+        .readonly = !view.mapping().writable(),
+        .ndim = shaped ? static_cast<int>(exported->shape.size()) : 1,
+        .format =
+            (flags & PyBUF_FORMAT) != 0
+                ? const_cast<char*>(TraitsOf(view.layout().type).python_format)
+                : nullptr,
+        .shape = shaped ? exported->shape.data() : nullptr,
+        .strides = (flags & PyBUF_STRIDES) == PyBUF_STRIDES
+                       ? exported->strides.data()
+                       : nullptr,
+        .internal = exported};
     return 0;
   } catch (nb::python_error& error) {
     error.restore();

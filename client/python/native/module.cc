@@ -19,20 +19,6 @@ auto Forward(const Session& session, Arguments... arguments, Timeout timeout) {
   });
 }
 
-Buffer Allocate(const Session& session, uint64_t size, const Text& name,
-                const Text& on, bool host, Timeout timeout) {
-  const Client client = session.client();
-  const CallOptions options = Options(timeout);
-  const NewBuffer place = Place(name.value_or(""), on, host);
-  if (name) {
-    return {client, Run([&] { return client.Allocate(place, size, options); })};
-  }
-  return {client, Run([&] {
-            return client.AllocateScoped(size, place.kernel, *place.location,
-                                         options);
-          })};
-}
-
 std::vector<Buffer> ListBuffers(const Session& session, const Text& on,
                                 Timeout timeout) {
   std::vector<Buffer> buffers;
@@ -65,8 +51,6 @@ void BindCatalog(nb::class_<Session>& session) {
            "device"_a = "", keywords, "dedicated"_a = false, timeout)
       .def("destroy_kernel", Forward<&Client::DestroyKernel, string, bool>,
            "name"_a, keywords, "force"_a = false, timeout)
-      .def("alloc", Allocate, "size"_a, keywords, "name"_a = nb::none(),
-           "on"_a = nb::none(), "host"_a = false, timeout)
       .def("buffers", ListBuffers, keywords, "on"_a = nb::none(), timeout)
       .def(
           "buffer",
@@ -169,9 +153,11 @@ void Session::Close() {
   });
 }
 
-NewBuffer Place(std::string name, const Text& kernel,
-                std::optional<bool> host) {
-  NewBuffer place{.name = std::move(name), .kernel = kernel.value_or("")};
+NewBuffer Place(std::string name, const Text& kernel, std::optional<bool> host,
+                bool mirrored) {
+  NewBuffer place{.name = std::move(name),
+                  .kernel = kernel.value_or(""),
+                  .mirrored = mirrored};
   if (host) place.location = *host ? Location::kHost : Location::kDevice;
   return place;
 }
@@ -187,6 +173,8 @@ NB_MODULE(_native, module) {
   BindCatalog(session);
   BindCopies(module, session);
   BindData(module, session);
+  BindShaping(session);
+  BindArrays(module, session);
   BindPool(module);
 }
 

@@ -1,6 +1,8 @@
 #include "client/python/native/operand.h"
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "absl/types/span.h"
 #include "client/python/native/buffer.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/status.h"
@@ -117,7 +119,7 @@ bool Import(nb::handle object, nb::ndarray<nb::ro>& out) {
 
 BufferRef RefOf(nb::handle object) {
   if (nb::isinstance<Buffer>(object)) {
-    return nb::inst_ptr<Buffer>(object)->info();
+    return nb::inst_ptr<Buffer>(object)->ref();
   }
   if (!nb::isinstance<nb::str>(object)) {
     throw nb::type_error("a buffer is given as its name or as a Buffer");
@@ -191,7 +193,8 @@ Operand Operands::Add(nb::handle object, Use use) {
   }
   if (!nb::isinstance<View>(object)) return Add(Memory::Of(object, use));
   const View& view = *nb::inst_ptr<View>(object);
-  return {view.mapping().buffer(), view.offset(), view.size()};
+  BufferOffset place = view.mapping().place();
+  return {std::move(place.buffer), place.offset + view.offset(), view.size()};
 }
 
 Operand Operands::Add(Memory memory) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "client/python/native/calls.h"
 
@@ -23,13 +24,16 @@ class Session {
 
 using Text = std::optional<std::string>;
 
-// From the arguments `on` and `host`.
-NewBuffer Place(std::string name, const Text& kernel, std::optional<bool> host);
+// From the arguments `on`, `host` and `mirrored`.
+NewBuffer Place(std::string name, const Text& kernel, std::optional<bool> host,
+                bool mirrored = false);
 
 // Each adds one group of methods.
 void BindCopies(nb::module_& module, nb::class_<Session>& session);
 void BindData(nb::module_& module, nb::class_<Session>& session);
 
+void BindArrays(nb::module_& module, nb::class_<Session>& session);
+void BindShaping(nb::class_<Session>& session);
 void BindInfo(nb::module_& module);
 void BindPool(nb::module_& module);
 

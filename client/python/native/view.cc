@@ -11,43 +11,9 @@
 namespace peercopy::python {
 namespace {
 
-constexpr ElementType kTypes[] = {
-    {"uint8", {kDLUInt, 8, 1}, "B"},
-    {"uint16", {kDLUInt, 16, 1}, "H"},
-    {"uint32", {kDLUInt, 32, 1}, "I"},
-    {"uint64", {kDLUInt, 64, 1}, "L"},
-    {"int8", {kDLInt, 8, 1}, "b"},
-    {"int16", {kDLInt, 16, 1}, "h"},
-    {"int32", {kDLInt, 32, 1}, "i"},
-    {"int64", {kDLInt, 64, 1}, "l"},
-    {"float16", {kDLFloat, 16, 1}, "e"},
-    {"float32", {kDLFloat, 32, 1}, "f"},
-    {"float64", {kDLFloat, 64, 1}, "d"},
-    {"bfloat16", {kDLBfloat, 16, 1}, nullptr},
-    {"float8_e4m3fn", {kDLFloat8_e4m3fn, 8, 1}, nullptr},
-    {"float8_e5m2", {kDLFloat8_e5m2, 8, 1}, nullptr},
-    {"complex64", {kDLComplex, 64, 1}, "Zf"},
-    {"complex128", {kDLComplex, 128, 1}, "Zd"},
-    {"bool", {kDLBool, 8, 1}, "?"},
-};
-
 // It waits for the GPU and for the daemon.
 void Unmap(Mapping* mapping) {
   WithoutGilFromAnywhere([mapping] { delete mapping; });
-}
-
-// Takes a name, torch.float32, numpy.float32 or numpy.dtype("float32").
-const ElementType& FindType(nb::handle dtype) {
-  const nb::str text(nb::getattr(dtype, "__name__", dtype));
-  const std::string_view name = absl::StripPrefix(text.c_str(), "torch.");
-  const auto* found = std::ranges::find(kTypes, name, &ElementType::name);
-  if (found != std::end(kTypes)) return *found;
-  Raise(Error(Reason::kInvalidRequest,
-              "%s is not an element type; these are: %s", Quote(name),
-              absl::StrJoin(kTypes, ", ",
-                            [](std::string* out, const ElementType& type) {
-                              out->append(type.name);
-                            })));
 }
 
 // Fills in a dimension of -1 from the `available` bytes, and gives the size.
@@ -74,30 +40,38 @@ absl::StatusOr<uint64_t> FitShape(std::vector<int64_t>& shape, uint64_t element,
 
 }  // namespace
 
+ElementType TypeOf(nb::handle dtype) {
+  const nb::str text(nb::getattr(dtype, "__name__", dtype));
+  return ValueOrRaise(
+      ParseElementType(absl::StripPrefix(text.c_str(), "torch.")));
+}
+
 View::View(Mapping mapping, std::shared_ptr<void> owner)
     : owner_(std::move(owner)),
       mapping_(new Mapping(std::move(mapping)), Unmap),
-      type_(kTypes),
       size_(mapping_->size()),
-      shape_{static_cast<int64_t>(size_)} {}
+      layout_(mapping_->buffer().layout.value_or(Layout{.shape = {size_}})) {}
 
 View View::As(nb::handle dtype, std::optional<std::vector<int64_t>> shape,
               uint64_t offset) const {
-  mapping();
+  const ElementType type = TypeOf(dtype);
+  std::vector<int64_t> lengths =
+      std::move(shape).value_or(std::vector<int64_t>{-1});
+  ValueOrRaise(FitShape(lengths, ElementBytes(type),
+                        ValueOrRaise(CheckRange({offset}, size_)).size()));
+  return As({type, {lengths.begin(), lengths.end()}}, offset);
+}
+
+View View::As(Layout layout, uint64_t offset) const {
   View view = *this;
-  view.type_ = &FindType(dtype);
-  view.shape_ = std::move(shape).value_or(std::vector<int64_t>{-1});
+  view.size_ =
+      ValueOrRaise(CheckRange({offset, ValueOrRaise(SpanOf(layout))}, size_))
+          .size();
   view.offset_ += offset;
-  const uint64_t element = view.type_->dlpack.bits / 8;
-  view.size_ = ValueOrRaise(FitShape(
-      view.shape_, element, ValueOrRaise(CheckRange({offset}, size_)).size()));
-  ValueOrRaise(CheckRange({offset, view.size_}, size_));
-  // A GPU faults on a misaligned element.
-  if (view.offset_ % element != 0) {
-    Raise(Error(Reason::kInvalidRequest,
-                "offset %d is not a multiple of the %d bytes of a %s",
-                view.offset_, element, view.type_->name));
-  }
+  const absl::Status aligned =
+      CheckAligned(layout.type, mapping().place().offset + view.offset_);
+  if (!aligned.ok()) Raise(aligned);
+  view.layout_ = std::move(layout);
   return view;
 }
 
@@ -106,14 +80,6 @@ const Mapping& View::mapping() const {
     Raise(Error(Reason::kInvalidRequest, "the mapping is closed"));
   }
   return *mapping_;
-}
-
-std::vector<int64_t> View::strides() const {
-  std::vector<int64_t> strides(shape_.size(), 1);
-  for (size_t i = strides.size(); i > 1; --i) {
-    strides[i - 2] = strides[i - 1] * shape_[i - 1];
-  }
-  return strides;
 }
 
 void View::Close() {

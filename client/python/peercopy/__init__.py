@@ -4,6 +4,7 @@ import pkgutil
 
 from peercopy._native import (
     VERSION,
+    Attachment,
     Buffer,
     Client,
     CopyResult,
@@ -43,6 +44,7 @@ __version__ = VERSION
 __all__ = [
     "AbortedError",
     "AlreadyExistsError",
+    "Attachment",
     "BatchPart",
     "Buffer",
     "CancelledError",

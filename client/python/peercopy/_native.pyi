@@ -1,4 +1,5 @@
 import os
+from collections.abc import Mapping as _Map
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -92,6 +93,7 @@ class Mapping(_Shared):
     address: int
     dtype: str
     shape: tuple[int, ...]
+    strides: tuple[int, ...]
     writable: bool
     cuda_device: int | None
 
@@ -103,6 +105,15 @@ class Buffer(_Shared):
     kernel: str
     device_uuid: str
     location: Literal["device", "host"]
+    capacity: int
+    mirror: Literal["device-unallocated", "host-newer", "device-newer", "in-sync"] | None
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    strides: tuple[int, ...] | None
+    tensor_count: int | None
+    base_id: int
+    base_offset: int
+    def side(self, location: Literal["device", "host"]) -> Buffer: ...
     def map(self, *, writable: bool = False, timeout: _Timeout = None) -> Mapping: ...
     def resize(self, size: int, *, timeout: _Timeout = None) -> None: ...
     def publish(
@@ -115,7 +126,7 @@ class Buffer(_Shared):
     ) -> None: ...
 
 class CopyResult:
-    route: Literal["local", "peer", "staged", "host"]
+    route: Literal["local", "peer", "staged", "host", "remote"]
     reason: str
     bytes: int
     seconds: float
@@ -134,6 +145,13 @@ class Moved:
 
 class Stored(Moved):
     buffer: Buffer
+
+class Attachment:
+    """One generation of a set of tensors, mapped into this process."""
+
+    tensors: dict[str, Mapping]
+    labels: dict[str, str]
+    generation: int
 
 class Client:
     """A connection to the daemon, for any number of threads."""
@@ -166,11 +184,16 @@ class Client:
     ) -> None: ...
     def alloc(
         self,
-        size: int,
+        size: int | None = None,
         *,
         name: str | None = None,
         on: str | None = None,
-        host: bool = False,
+        host: bool | None = None,
+        mirrored: bool = False,
+        dtype: Any = None,
+        shape: Sequence[int] | None = None,
+        strides: Sequence[int] | None = None,
+        column_major: bool = False,
         timeout: _Timeout = None,
     ) -> Buffer: ...
     def buffers(self, *, on: str | None = None, timeout: _Timeout = None) -> list[Buffer]: ...
@@ -186,6 +209,7 @@ class Client:
         source_offset: int = 0,
         destination_offset: int = 0,
         size: int | None = None,
+        through: _Ref | None = None,
         route: _Demand = "auto",
         raise_counter: str | None = None,
         stream: _Stream = None,
@@ -199,6 +223,7 @@ class Client:
         source_offset: int = 0,
         destination_offset: int = 0,
         size: int | None = None,
+        through: _Ref | None = None,
         route: _Demand = "auto",
         raise_counter: str | None = None,
         stream: _Stream = None,
@@ -319,6 +344,148 @@ class Client:
         stream: _Stream = None,
         timeout: _Timeout = None,
     ) -> int: ...
+    def assign(
+        self,
+        source: _End,
+        destination: _Ref,
+        *,
+        through: _Ref | None = None,
+        route: _Demand = "auto",
+        raise_counter: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def trim(self, buffer: _Ref, *, timeout: _Timeout = None) -> Buffer: ...
+    def reshape(
+        self,
+        buffer: _Ref,
+        dtype: Any,
+        shape: Sequence[int],
+        *,
+        strides: Sequence[int] | None = None,
+        column_major: bool = False,
+        timeout: _Timeout = None,
+    ) -> Buffer: ...
+    def create_view(
+        self,
+        base: _Ref,
+        *,
+        name: str | None = None,
+        offset: int = 0,
+        size: int | None = None,
+        dtype: Any = None,
+        shape: Sequence[int] | None = None,
+        strides: Sequence[int] | None = None,
+        column_major: bool = False,
+        tensor: str | None = None,
+        timeout: _Timeout = None,
+    ) -> Buffer: ...
+    def swap(self, first: _Ref, second: _Ref, *, timeout: _Timeout = None) -> None: ...
+    def migrate(
+        self,
+        buffer: _Ref,
+        *,
+        on: str | None = None,
+        host: bool | None = None,
+        route: _Demand = "auto",
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def sync(
+        self,
+        buffer: _Ref,
+        *,
+        host: bool = False,
+        force: bool = False,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def evict(
+        self,
+        buffer: _Ref,
+        *,
+        discard: bool = False,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> CopyResult: ...
+    def restore(
+        self, buffer: _Ref, *, stream: _Stream = None, timeout: _Timeout = None
+    ) -> CopyResult: ...
+    def multiply(
+        self,
+        a: _Ref,
+        b: _Ref,
+        c: _Ref,
+        *,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> float: ...
+    def put_array(
+        self,
+        name: str,
+        array: _Array,
+        *,
+        dtype: Any = None,
+        on: str | None = None,
+        host: bool | None = None,
+        mirrored: bool = False,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Stored: ...
+    def write_array(
+        self, buffer: _Ref, array: _Array, *, stream: _Stream = None, timeout: _Timeout = None
+    ) -> Moved: ...
+    def read_array(
+        self, buffer: _Ref, into: _Array, *, stream: _Stream = None, timeout: _Timeout = None
+    ) -> Moved: ...
+    def get_array(
+        self, buffer: _Ref, *, dtype: Any = None, stream: _Stream = None, timeout: _Timeout = None
+    ) -> Any: ...
+    def publish(
+        self,
+        name: str,
+        tensors: _Map[str, _Array],
+        labels: _Map[str, str] | None = None,
+        *,
+        on: str | None = None,
+        host: bool | None = None,
+        mirrored: bool = False,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Stored: ...
+    def attach(
+        self,
+        buffer: _Ref,
+        *,
+        expect: _Map[str, str] | None = None,
+        copy: bool = False,
+        timeout: _Timeout = None,
+    ) -> Attachment: ...
+    def labels(self, buffer: _Ref, *, timeout: _Timeout = None) -> dict[str, str]: ...
+    def load(
+        self,
+        path: _Path,
+        name: str,
+        *,
+        dtype: Any = None,
+        on: str | None = None,
+        host: bool | None = None,
+        mirrored: bool = False,
+        timeout: _Timeout = None,
+    ) -> Stored: ...
+    def save(
+        self,
+        buffer: _Ref,
+        path: _Path,
+        *,
+        tensor: str | None = None,
+        stream: _Stream = None,
+        timeout: _Timeout = None,
+    ) -> Moved: ...
     def counters(self, *, timeout: _Timeout = None) -> dict[str, int]: ...
     def raise_counter(
         self, name: str, *, stream: _Stream = None, timeout: _Timeout = None

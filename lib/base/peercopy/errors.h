@@ -44,6 +44,11 @@ enum class Reason {
   kTenantNotFound,
   kRecovering,
   kOutcomeUnknown,
+  kLibraryMissing,
+  kLabelMismatch,
+  kPeerNotFound,
+  kPeerUnreachable,
+  kChecksumMismatch,
 };
 
 Reason ReasonOf(const absl::Status& status);

@@ -11,13 +11,23 @@
 #include <utility>
 #include <vector>
 
+#include "peercopy/tensors.h"
+
 namespace peercopy {
 
 enum class Location { kDevice = 1, kHost };
-enum class Route { kLocal = 1, kPeer, kStaged, kHost };
+enum class Route { kLocal = 1, kPeer, kStaged, kHost, kRemote };
 enum class RouteDemand { kAuto, kDirect, kStaged };
 enum class LinkState { kVerified = 1, kUnavailable, kDisabled, kFailed };
 
+enum class MirrorState {
+  kDeviceUnallocated = 1,
+  kHostNewer,
+  kDeviceNewer,
+  kInSync
+};
+
+std::string_view MirrorStateName(MirrorState state);
 std::string_view LocationName(Location location);
 std::string_view RouteName(Route route);
 std::string_view LinkStateName(LinkState state);
@@ -61,7 +71,15 @@ struct BufferInfo {
   std::string device_uuid;
   Location location = Location::kDevice;
   uint64_t size = 0;
+  uint64_t capacity = 0;
+  std::optional<MirrorState> mirror;
+  std::optional<Layout> layout;
+  std::optional<uint64_t> tensor_count;
+  uint64_t base_id = 0;
+  uint64_t base_offset = 0;
 };
+
+using BufferPair = std::pair<BufferInfo, BufferInfo>;
 
 // A buffer, by name or by id.
 struct BufferRef {
@@ -69,15 +87,25 @@ struct BufferRef {
   BufferRef() = default;
   BufferRef(std::string name) : name(std::move(name)) {}
   BufferRef(const char* name) : name(name) {}
-  BufferRef(const BufferInfo& buffer) : id(buffer.id) {}
+  // A peer's buffer has no id here.
+  BufferRef(const BufferInfo& buffer)
+      : id(buffer.id), name(buffer.id == 0 ? buffer.name : "") {}
   // NOLINTEND(google-explicit-constructor)
   explicit BufferRef(uint64_t id) : id(id) {}
+
+  // That side of a mirrored buffer, which is brought up to date first.
+  BufferRef On(Location location) const {
+    BufferRef ref = *this;
+    ref.side = location;
+    return ref;
+  }
 
   bool empty() const { return id == 0 && name.empty(); }
   friend bool operator==(const BufferRef&, const BufferRef&) = default;
 
   uint64_t id = 0;
   std::string name;
+  std::optional<Location> side;
 };
 
 // Part of a buffer. Without a size it runs to the end.
@@ -93,6 +121,38 @@ struct NewBuffer {
   // A kernel's name or a device's UUID. The client library also takes "cuda:N".
   std::string kernel;
   std::optional<Location> location;
+  bool mirrored = false;
+  std::optional<Layout> layout;
+};
+
+// A view is of a range, perhaps with a layout, or of one of a set's tensors.
+struct ViewSpec {
+  BufferRef base;
+  // One of these two keeps it.
+  std::string name;
+  uint64_t lease_id = 0;
+  Range range;
+  std::optional<Layout> layout;
+  std::string tensor;
+};
+
+struct MigrateSpec {
+  BufferRef buffer;
+  // What is left out stays as it is.
+  std::string kernel;
+  std::optional<Location> location;
+  RouteDemand route = RouteDemand::kAuto;
+};
+
+// c = alpha op(a) op(b) + beta c.
+struct MultiplySpec {
+  BufferRef a;
+  BufferRef b;
+  BufferRef c;
+  double alpha = 1;
+  double beta = 0;
+  bool transpose_a = false;
+  bool transpose_b = false;
 };
 
 // Give `destination` to write in place, or `new_buffer` to create or replace.
@@ -107,6 +167,8 @@ struct CopySpec {
   std::string raise_counter;
   uint64_t source_lease_id = 0;
   bool size_is_limit = false;
+  bool assign = false;
+  BufferRef through;
 };
 
 struct CopyResult {

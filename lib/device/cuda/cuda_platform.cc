@@ -31,7 +31,8 @@ absl::StatusOr<DeviceTraits> Describe(const Driver& driver, CUdevice device) {
                       .local_chunk = 256 * kMiB,
                       .peer_chunk = 32 * kMiB,
                       // Long enough to still be awake for a client's next call.
-                      .spin = std::chrono::milliseconds(1)};
+                      .spin = std::chrono::milliseconds(1),
+                      .tile_edge = 4096};
   DeviceInfo& info = traits.info;
   char text[256];
   RETURN_IF_ERROR(

@@ -5,7 +5,10 @@
 #include <deque>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
 #include "lib/base/status.h"
+#include "lib/device/cuda/cublas.h"
 #include "lib/device/cuda/gather.h"
 
 namespace peercopy::cuda {
@@ -36,6 +39,7 @@ class CudaStream final : public Stream {
 
   ~CudaStream() override {
     ScopedContext scope(driver_, context_);
+    cublas_.reset();
     for (const Mark& mark : marks_) {
       if (mark.event != nullptr) spare_.push_back(mark.event);
     }
@@ -53,11 +57,10 @@ class CudaStream final : public Stream {
 
   absl::Status Copy(Address destination, Address source,
                     uint64_t size) override {
-    ScopedContext scope(driver_, context_);
-    RETURN_IF_ERROR(scope.status());
-    ends_with_gather_ = false;
-    return CUDA_CALL(driver_, cuMemcpyAsync, destination, source, size,
-                     stream_);
+    return Queue([&] {
+      return CUDA_CALL(driver_, cuMemcpyAsync, destination, source, size,
+                       stream_);
+    });
   }
 
   // The driver gives a copy to an engine, however short, if it has two rows.
@@ -77,19 +80,27 @@ class CudaStream final : public Stream {
                              .dstPitch = size / 2,
                              .WidthInBytes = size / 2,
                              .Height = 2};
-    ScopedContext scope(driver_, context_);
-    RETURN_IF_ERROR(scope.status());
-    ends_with_gather_ = false;
-    return CUDA_CALL(driver_, cuMemcpy2DAsync, &rows, stream_);
+    return Queue(
+        [&] { return CUDA_CALL(driver_, cuMemcpy2DAsync, &rows, stream_); });
   }
 
   absl::Status Fill(Address destination, uint8_t value,
                     uint64_t size) override {
+    return Queue([&] {
+      return CUDA_CALL(driver_, cuMemsetD8Async, destination, value, size,
+                       stream_);
+    });
+  }
+
+  absl::Status PrepareToMultiply() override {
     ScopedContext scope(driver_, context_);
     RETURN_IF_ERROR(scope.status());
-    ends_with_gather_ = false;
-    return CUDA_CALL(driver_, cuMemsetD8Async, destination, value, size,
-                     stream_);
+    ASSIGN_OR_RETURN(cublas_, Cublas::Open(stream_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Multiply(const Gemm& gemm) override {
+    return Queue([&] { return cublas_->Multiply(gemm); });
   }
 
   absl::Status Gather(absl::Span<const Segment> segments,
@@ -161,6 +172,14 @@ class CudaStream final : public Stream {
     uint64_t gather = 0;
   };
 
+  // For any work but a gather.
+  absl::Status Queue(absl::FunctionRef<absl::Status()> call) {
+    ScopedContext scope(driver_, context_);
+    RETURN_IF_ERROR(scope.status());
+    ends_with_gather_ = false;
+    return call();
+  }
+
   absl::StatusOr<bool> Passed(const Mark& mark) {
     if (mark.event == nullptr) {
       if (std::atomic_ref(*flag_).load(std::memory_order_acquire) >=
@@ -185,6 +204,7 @@ class CudaStream final : public Stream {
   const CUcontext context_;
   const CUfunction gather_;
   CUstream stream_ = nullptr;
+  std::unique_ptr<Cublas> cublas_;
   std::deque<Mark> marks_;
   std::vector<CUevent> spare_;
   uint64_t fences_passed_ = 0;

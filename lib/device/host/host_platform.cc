@@ -12,6 +12,7 @@
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
+#include "lib/device/host/host_gemm.h"
 #include "lib/device/selection.h"
 
 namespace peercopy {
@@ -62,6 +63,10 @@ class HostStream final : public Stream {
     }
     return Run(bytes, [segments] { GatherOnHost(segments); });
   }
+  absl::Status Multiply(const Gemm& gemm) override {
+    return Run(gemm.m * gemm.n * gemm.k, [gemm] { MultiplyOnHost(gemm); });
+  }
+
   absl::Status Fence() override {
     return Run(0, [this] { ++fences_passed_; });
   }
@@ -113,7 +118,8 @@ class HostDevice final : public Device {
                 .local_chunk = 16 * kMiB,
                 .peer_chunk = 16 * kMiB,
                 // The streams need the cores themselves.
-                .spin = std::chrono::microseconds(200)},
+                .spin = std::chrono::microseconds(200),
+                .tile_edge = 512},
         threaded_(options.threads) {}
 
   const DeviceTraits& traits() const override { return traits_; }

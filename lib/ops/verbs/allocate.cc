@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "lib/base/layout.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/ops/verbs/draft.h"
@@ -20,8 +21,12 @@ class AllocateVerb final : public VerbReturning<BufferInfo> {
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
-    work.needs_preparing = true;
-    return draft_.Check(scope, size_, nullptr);
+    const NewBuffer& spec = draft_.spec();
+    // A mirror gets no side before that is needed, unless one is named.
+    work.needs_preparing = !spec.mirrored || spec.location;
+    if (size_ != 0 || !spec.layout) return draft_.Check(scope, size_, nullptr);
+    ASSIGN_OR_RETURN(const uint64_t span, SpanOf(*spec.layout));
+    return draft_.Check(scope, span, nullptr);
   }
   absl::Status Prepare(Account& account, Work& work) override {
     return draft_.Allocate(account, 0, work);

@@ -1,13 +1,17 @@
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "lib/base/batch_shape.h"
+#include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
 #include "lib/ops/verbs/raiser.h"
+#include "lib/ops/verbs/remote.h"
 #include "lib/ops/verbs/target.h"
 #include "lib/transfer/segment_table.h"
 
@@ -53,11 +57,13 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     }
     RETURN_IF_ERROR(raiser_.Admit(scope, accesses));
     // A buffer is claimed once for reading and once for writing.
-    absl::flat_hash_map<std::tuple<Id, std::string_view, bool>, size_t> known;
+    absl::flat_hash_map<
+        std::tuple<Id, std::string_view, std::optional<Location>, bool>, size_t>
+        known;
     const auto enlist = [&](const BufferRef& ref, bool writes,
                             ByteRange reach) {
-      const auto [found, added] =
-          known.try_emplace({ref.id, ref.name, writes}, members_.size());
+      const auto [found, added] = known.try_emplace(
+          {ref.id, ref.name, ref.side, writes}, members_.size());
       if (added) members_.push_back({Target(ref, writes), reach});
       ByteRange& claim = members_[found->second].claim;
       claim = {std::min(claim.begin, reach.begin),
@@ -77,8 +83,10 @@ class BatchVerb final : public VerbReturning<CopyResult> {
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
+    ends_.clear();
     for (Member& member : members_) {
       ASSIGN_OR_RETURN(const BufferRecord* buffer, member.target.Find(scope));
+      const BufferRecord& owner = scope.catalog.OwnerOf(*buffer);
       // Cut to fit, so that it is the segment at fault that gets named.
       const uint64_t begin = std::min(member.claim.begin, buffer->size);
       const Range range{begin,
@@ -86,8 +94,16 @@ class BatchVerb final : public VerbReturning<CopyResult> {
       ASSIGN_OR_RETURN(Target::Checked checked,
                        member.target.Check(scope, range, work));
       member.region = std::move(checked.region);
-      if (scope.watches.Watches(buffer->id)) member.watched = buffer->id;
-      ends_.push_back({&member.region.storage, buffer->size});
+      if (scope.watches.Watches(owner.id)) member.watched = owner.id;
+      if (buffer->base != 0) {
+        member.view = {buffer->offset, buffer->offset + buffer->size};
+      }
+      ends_.push_back({&member.region.storage, owner.size});
+    }
+    for (const BatchLeg& leg : legs_) {
+      BatchPart& part = spec_.parts[leg.part - spec_.parts.data()];
+      RETURN_IF_ERROR(MoveIntoBase(members_[leg.source], part.from));
+      RETURN_IF_ERROR(MoveIntoBase(members_[leg.destination], part.to));
     }
     // More would hold up the thread for over half a millisecond.
     constexpr uint64_t kQuickSegments = 1 << 15;
@@ -158,7 +174,19 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     Region region;
     // Its id, if a read of it is under way.
     Id watched = 0;
+    // Where a view is in its base.
+    std::optional<ByteRange> view;
   };
+
+  static absl::Status MoveIntoBase(const Member& member, Places& places) {
+    if (!member.view) return absl::OkStatus();
+    const absl::StatusOr<ByteRange> room =
+        CheckRange({places.offset, places.extent}, member.view->size());
+    RETURN_IF_ERROR(Annotate(room.status(), "a view"));
+    places.offset += member.view->begin;
+    places.extent = room->size();
+    return absl::OkStatus();
+  }
 
   const Region& From(const BatchLeg& leg) const {
     return members_[leg.source].region;
@@ -187,7 +215,12 @@ class BatchVerb final : public VerbReturning<CopyResult> {
                 std::max(last.end, range.end)};
       }
     }
-    if (!narrow.empty()) writes = std::move(narrow);
+    absl::flat_hash_set<Id> narrowed;
+    for (const Access& write : narrow) narrowed.insert(write.buffer);
+    std::ranges::copy_if(
+        writes, std::back_inserter(narrow),
+        [&](const Access& write) { return !narrowed.contains(write.buffer); });
+    writes = std::move(narrow);
   }
 
   absl::Status CheckNobodyCanTell() const {
@@ -208,7 +241,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
                                 : absl::FailedPreconditionError("");
   }
 
-  const BatchSpec spec_;
+  BatchSpec spec_;
   const std::shared_ptr<const void> arrays_;
   const Origin origin_;
   const Raiser raiser_;
@@ -227,6 +260,11 @@ class BatchVerb final : public VerbReturning<CopyResult> {
 
 VerbPtr CopyBatch(BatchSpec spec, std::shared_ptr<const void> arrays,
                   Origin origin, Done<CopyResult> done) {
+  if (std::ranges::any_of(spec.parts, [](const BatchPart& part) {
+        return IsRemote(part.source.name) || IsRemote(part.destination.name);
+      })) {
+    return CopyRemotely(std::move(spec), std::move(arrays), std::move(done));
+  }
   return std::make_unique<BatchVerb>(std::move(spec), std::move(arrays), origin,
                                      std::move(done));
 }

@@ -57,7 +57,7 @@ class BroadcastVerb final : public VerbReturning<std::vector<CopyResult>> {
   absl::Status Check(const Scope& scope, Work& work) override {
     ASSIGN_OR_RETURN(from_, source_.Check(scope, range_, work));
     for (size_t index = 0; index < destinations_.size(); ++index) {
-      RETURN_IF_ERROR(destinations_[index].Check(scope, source_, from_, work));
+      RETURN_IF_ERROR(destinations_[index].Check(scope, from_, work));
       RETURN_IF_ERROR(CheckApart(index));
     }
     if (!work.needs_preparing) AddSteps(work);

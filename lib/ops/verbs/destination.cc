@@ -1,13 +1,15 @@
 #include "lib/ops/verbs/destination.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/base/status.h"
 
 namespace peercopy::verbs {
 
-Destination::Destination(BroadcastTarget target, RouteDemand demand)
-    : offset_(target.offset), demand_(demand) {
+Destination::Destination(BroadcastTarget target, RouteDemand demand,
+                         bool assign)
+    : offset_(target.offset), demand_(demand), assigns_(assign) {
   if (target.new_buffer) {
     draft_.emplace(*std::move(target.new_buffer), /*replaces=*/true);
   }
@@ -22,16 +24,29 @@ absl::Status Destination::Admit(const Scope& scope,
         Reason::kInvalidRequest,
         "a copy needs either a destination, with any offset, or a new buffer");
   }
+  if (assigns_) {
+    if (existing_ && offset_ == 0) {
+      return existing_->AdmitWhole(scope, accesses);
+    }
+    return Error(
+        Reason::kInvalidRequest,
+        "an assignment needs an existing destination and no offset in it");
+  }
   if (draft_) draft_->Admit(scope, accesses);
   return existing_ ? existing_->Admit(scope, {offset_, size}, accesses)
                    : absl::OkStatus();
 }
 
-absl::Status Destination::Check(const Scope& scope, const Target& source,
-                                const Target::Checked& from, Work& work) {
+absl::Status Destination::Check(const Scope& scope, const Target::Checked& from,
+                                Work& work) {
   size_ = from.range.size();
+  const bool whole = size_ == from.record->size;
   if (draft_) {
-    RETURN_IF_ERROR(draft_->Check(scope, size_, *source.Find(scope)));
+    RETURN_IF_ERROR(draft_->Check(scope, size_, from.record));
+    if (whole) draft_->Inherit(from.record->meaning);
+  } else if (assigns_) {
+    meaning_ = whole ? from.record->meaning : Meaning();
+    RETURN_IF_ERROR(CheckAssigned(scope, work));
   } else {
     ASSIGN_OR_RETURN(Target::Checked checked,
                      existing_->Check(scope, {offset_, size_}, work));
@@ -45,9 +60,25 @@ absl::Status Destination::Check(const Scope& scope, const Target& source,
   return absl::OkStatus();
 }
 
+absl::Status Destination::CheckAssigned(const Scope& scope, Work& work) {
+  ASSIGN_OR_RETURN(const BufferRecord* buffer, existing_->Find(scope));
+  ASSIGN_OR_RETURN(
+      Target::Checked kept,
+      existing_->Check(scope, {0, std::min(size_, buffer->size)}, work));
+  if (buffer->base == 0) {
+    return sizing_.emplace().Check(scope, *buffer, size_, size_, work);
+  }
+  region_ = std::move(kept.region);
+  if (buffer->size == size_) return absl::OkStatus();
+  return Error(Reason::kOutOfRange,
+               "%s is a view of %d bytes, and cannot be assigned %d",
+               buffer->label(), buffer->size, size_);
+}
+
 absl::Status Destination::Prepare(Account& account, const Region& from,
                                   Work& work) {
   if (draft_) RETURN_IF_ERROR(draft_->Allocate(account, size_, work));
+  if (sizing_) RETURN_IF_ERROR(sizing_->Prepare(account, work));
   return account.fabric().router().Grant(choice_, from, region(), demand_);
 }
 
@@ -61,6 +92,11 @@ absl::StatusOr<CopyResult> Destination::Commit(const Scope& scope,
                     Seconds(scope.fabric.clock().Now() - accepted)};
   if (draft_) {
     ASSIGN_OR_RETURN(result.new_buffer, draft_->Commit(scope));
+  } else if (sizing_) {
+    ASSIGN_OR_RETURN(BufferRecord record, sizing_->Finish(scope));
+    record.meaning = meaning_;
+    result.new_buffer = scope.catalog.Describe(record);
+    scope.catalog.Commit(std::move(record));
   }
   return result;
 }

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "lib/ops/verbs/draft.h"
+#include "lib/ops/verbs/sizing.h"
 #include "lib/ops/verbs/target.h"
 #include "peercopy/batch.h"
 
@@ -16,13 +17,15 @@ namespace peercopy::verbs {
 // route.
 class Destination {
  public:
-  Destination(BroadcastTarget target, RouteDemand demand);
+  // To `assign` is to give an existing buffer the size and meaning of what is
+  // copied.
+  Destination(BroadcastTarget target, RouteDemand demand, bool assign = false);
 
   absl::Status Admit(const Scope& scope, std::optional<uint64_t> size,
                      Accesses& accesses);
-  // A new buffer goes where `source` is, unless its spec says otherwise.
-  absl::Status Check(const Scope& scope, const Target& source,
-                     const Target::Checked& from, Work& work);
+  // A new buffer goes where the source is, unless its spec says otherwise.
+  absl::Status Check(const Scope& scope, const Target::Checked& from,
+                     Work& work);
   absl::Status Prepare(Account& account, const Region& from, Work& work);
 
   // Whether Commit() will succeed, once `others` more buffers have been made.
@@ -31,15 +34,22 @@ class Destination {
 
   bool is_new() const { return draft_.has_value(); }
   // Once checked. A new buffer has storage once prepared.
-  const Region& region() const { return draft_ ? draft_->region() : region_; }
+  const Region& region() const {
+    return draft_ ? draft_->region() : sizing_ ? sizing_->region() : region_;
+  }
   Route route() const { return choice_.route; }
 
  private:
+  absl::Status CheckAssigned(const Scope& scope, Work& work);
+
   std::optional<Target> existing_;
+  std::optional<Sizing> sizing_;
   std::optional<Draft> draft_;
   const uint64_t offset_;
   const RouteDemand demand_;
+  const bool assigns_;
   uint64_t size_ = 0;
+  Meaning meaning_;
   Region region_;
   RouteChoice choice_;
 };

@@ -1,10 +1,36 @@
 #include "lib/ops/verbs/draft.h"
 
+#include "lib/base/layout.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs/target.h"
 
 namespace peercopy::verbs {
+
+absl::Status CheckKeeper(const Scope& scope, const std::string& name, Id lease,
+                         bool replaces, uint64_t others) {
+  const Catalog& catalog = scope.catalog;
+  if (name.empty() == (lease == 0)) {
+    return Error(Reason::kInvalidRequest,
+                 "a new buffer needs either a name or a lease");
+  }
+  if (lease == 0) RETURN_IF_ERROR(CheckName(name));
+  RETURN_IF_ERROR(CheckCount(catalog.buffer_count() + others,
+                             scope.account.quota().buffers, kMaxBuffers,
+                             "buffers"));
+  if (lease != 0) return catalog.FindLease(lease).status();
+  if (replaces || catalog.BufferNamed(name) == nullptr) return absl::OkStatus();
+  return Error(Reason::kNameTaken, "there is already a buffer named %s",
+               Quote(name));
+}
+
+absl::Status CheckMayUse(const Scope& scope, const KernelRecord& kernel) {
+  if (scope.account.MayUse(kernel.lanes->device)) return absl::OkStatus();
+  return Error(
+      Reason::kNotAllowed,
+      "the operator has taken the device of kernel %s from this tenant",
+      Quote(kernel.name));
+}
 
 void Draft::Admit(const Scope& scope, Accesses& accesses) {
   if (spec_.name.empty()) return;
@@ -15,27 +41,23 @@ void Draft::Admit(const Scope& scope, Accesses& accesses) {
 absl::Status Draft::Check(const Scope& scope, uint64_t size,
                           const BufferRecord* like) {
   const Catalog& catalog = scope.catalog;
-  if (spec_.name.empty() == (spec_.lease_id == 0)) {
-    return Error(Reason::kInvalidRequest,
-                 "a new buffer needs either a name or a lease");
+  RETURN_IF_ERROR(CheckKeeper(scope, spec_.name, spec_.lease_id, replaces_));
+  if (spec_.layout) {
+    RETURN_IF_ERROR(CheckSpan(*spec_.layout, size));
+    meaning_ = {std::make_shared<const Layout>(*spec_.layout)};
   }
-  if (spec_.lease_id == 0) RETURN_IF_ERROR(CheckName(spec_.name));
-  RETURN_IF_ERROR(CheckOwner(scope));
 
   if (const BufferRecord* replaced = catalog.BufferNamed(spec_.name)) {
     name_was_taken_ = true;
     like = replaced;
   }
   const bool inherits = like != nullptr && spec_.kernel.empty();
+  if (inherits) like = &catalog.OwnerOf(*like);
+  mirrored_ = spec_.mirrored || (inherits && like->mirrored && !spec_.location);
   ASSIGN_OR_RETURN(const KernelRecord* kernel,
                    inherits ? catalog.kernel(like->kernel)
                             : catalog.FindKernel(spec_.kernel));
-  if (!scope.account.MayUse(kernel->lanes->device)) {
-    return Error(
-        Reason::kNotAllowed,
-        "the operator has taken the device of kernel %s from this tenant",
-        Quote(kernel->name));
-  }
+  RETURN_IF_ERROR(CheckMayUse(scope, *kernel));
   kernel_ = kernel->id;
   size_ = size;
   region_.lanes = kernel->lanes;
@@ -65,10 +87,27 @@ absl::Status Draft::Borrow(Account& account, const ForeignMemory& memory) {
 
 absl::Status Draft::CanCommit(const Scope& scope, uint64_t others) const {
   if (scope.catalog.kernel(kernel_) != nullptr) {
-    return CheckOwner(scope, others);
+    // That may have changed while the memory was prepared.
+    return CheckKeeper(scope, spec_.name, spec_.lease_id, replaces_, others);
   }
   return Error(Reason::kKernelNotFound,
                "the new buffer's kernel was destroyed meanwhile");
+}
+
+void Draft::DescribePlace(const Scope& scope, NewBuffer& place) const {
+  place.kernel = scope.catalog.kernel(kernel_)->name;
+  place.location = region_.location;
+  place.mirrored = mirrored_;
+}
+
+absl::StatusOr<BufferInfo> Draft::TakeOver(const Scope& scope, Id made) {
+  ASSIGN_OR_RETURN(const BufferRecord* record, scope.catalog.BufferById(made));
+  size_ = record->size;
+  meaning_ = record->meaning;
+  region_.storage = record->storage;
+  ASSIGN_OR_RETURN(BufferInfo buffer, Commit(scope));
+  scope.catalog.Commit(Erase{made});
+  return buffer;
 }
 
 absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
@@ -84,23 +123,13 @@ absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
       .size = size_,
       .storage = std::move(region_.storage),
       .loan = loan_,
-      .tag = scope.caller.tag};
+      .tag = scope.caller.tag,
+      .meaning = meaning_,
+      .mirrored = mirrored_};
+  if (record.blank()) record.location = Location::kHost;
   BufferInfo info = catalog.Describe(record);
   catalog.Commit(std::move(record));
   return info;
-}
-
-absl::Status Draft::CheckOwner(const Scope& scope, uint64_t others) const {
-  const Catalog& catalog = scope.catalog;
-  RETURN_IF_ERROR(CheckCount(catalog.buffer_count() + others,
-                             scope.account.quota().buffers, kMaxBuffers,
-                             "buffers"));
-  if (spec_.lease_id != 0) return catalog.FindLease(spec_.lease_id).status();
-  if (!replaces_ && catalog.BufferNamed(spec_.name) != nullptr) {
-    return Error(Reason::kNameTaken, "there is already a buffer named %s",
-                 Quote(spec_.name));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace peercopy::verbs

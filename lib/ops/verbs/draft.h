@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -10,6 +11,13 @@
 #include "lib/ops/verb.h"
 
 namespace peercopy::verbs {
+
+// Whether there may be one more buffer or view, after `others`, with that name
+// or lease.
+absl::Status CheckKeeper(const Scope& scope, const std::string& name, Id lease,
+                         bool replaces, uint64_t others = 0);
+// Whether the tenant may put new memory there.
+absl::Status CheckMayUse(const Scope& scope, const KernelRecord& kernel);
 
 // A new buffer, which nobody can see until it is committed.
 class Draft {
@@ -33,19 +41,29 @@ class Draft {
   absl::Status CanCommit(const Scope& scope, uint64_t others = 0) const;
   absl::StatusOr<BufferInfo> Commit(const Scope& scope);
 
+  // Once checked: where it is to go, for whoever makes it instead.
+  void DescribePlace(const Scope& scope, NewBuffer& place) const;
+  // Commits with all that the `made` buffer has, and erases that one.
+  absl::StatusOr<BufferInfo> TakeOver(const Scope& scope, Id made);
+
+  // For a spec without a layout.
+  void Inherit(const Meaning& meaning) {
+    if (!spec_.layout) meaning_ = meaning;
+  }
+
+  const NewBuffer& spec() const { return spec_; }
   // It has no storage until allocated.
   const Region& region() const { return region_; }
 
  private:
-  // What can change while the memory is prepared is checked before and after.
-  absl::Status CheckOwner(const Scope& scope, uint64_t others = 0) const;
-
   const NewBuffer spec_;
   const bool replaces_;
   Id id_ = 0;
   Id kernel_ = 0;
   uint64_t size_ = 0;
   bool name_was_taken_ = false;
+  bool mirrored_ = false;
+  Meaning meaning_;
   std::shared_ptr<const ForeignMemory> loan_;
   Region region_;
 };

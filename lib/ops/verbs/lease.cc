@@ -32,6 +32,12 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
     if (!hold_.empty()) {
       ASSIGN_OR_RETURN(const BufferRecord* buffer, catalog.FindBuffer(hold_));
       lease.held = buffer->id;
+      lease.watched = catalog.OwnerOf(*buffer).id;
+      if (scope.watches.IsFull(lease.watched)) {
+        return Error(Reason::kLimitReached,
+                     "%d leases and reads hold %s, which is the limit",
+                     WriteWatches::kMaxPerBuffer, buffer->label());
+      }
       result().held = catalog.Describe(*buffer);
     }
     result().id = lease.id;
@@ -67,6 +73,8 @@ class ResumeLeaseVerb final : public VerbReturning<OpenedLease> {
       : VerbReturning(std::move(done)), lost_tags_(std::move(lost_tags)) {
     result().id = lease;
   }
+
+  bool reclaims() const override { return true; }
 
   absl::Status Commit(const Scope& scope) override {
     Catalog& catalog = scope.catalog;

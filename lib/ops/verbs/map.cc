@@ -25,14 +25,25 @@ class MapVerb final : public VerbReturning<Mapped> {
         writable_(writable) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
-    return target_.Admit(scope, {}, accesses);
+    return target_.AdmitWhole(scope, accesses);
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
-    ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
+    ASSIGN_OR_RETURN(const BufferRecord* asked, target_.Find(scope));
+    const BufferRecord* buffer = &scope.catalog.OwnerOf(*asked);
     RETURN_IF_ERROR(RefuseIfLent(*buffer, "mapped"));
+    RETURN_IF_ERROR(CheckFits(*asked, *buffer));
+    const bool free_to_choose =
+        buffer->mirrored && scope.catalog.MappingsOf(buffer->id).all == 0;
+    RETURN_IF_ERROR(
+        target_
+            .Ready(scope,
+                   target_.side().value_or(free_to_choose ? Location::kDevice
+                                                          : buffer->location),
+                   /*leads=*/true, work)
+            .status());
     if (CanExport(buffer->storage)) return absl::OkStatus();
-    moved_ = scope.catalog.RegionOf(*buffer, 0);
+    moved_ = scope.catalog.RegionOf(*buffer, 0, buffer->location);
     size_ = buffer->size;
     work.needs_preparing = true;
     return absl::OkStatus();
@@ -57,14 +68,16 @@ class MapVerb final : public VerbReturning<Mapped> {
       return Error(Reason::kLimitReached,
                    "there are %d mappings, which is the limit", kMaxMappings);
     }
-    ASSIGN_OR_RETURN(const BufferRecord* found, target_.Find(scope));
+    ASSIGN_OR_RETURN(const BufferRecord* found, target_.FindOwner(scope));
     BufferRecord buffer = *found;
     // Another mapping may have moved it first.
     if (!CanExport(buffer.storage)) {
       buffer.storage = std::move(moved_.storage);
       catalog.Commit(buffer);
     }
-    result() = {catalog.NewId(), catalog.Describe(buffer), buffer.storage};
+    if (writable_) catalog.NoteWrite(buffer.id);
+    result() = {catalog.NewId(), catalog.Describe(**target_.Find(scope)),
+                buffer.storage};
     catalog.Commit(MappingRecord{result().id, scope.caller.lease, buffer.id,
                                  writable_, buffer.storage, scope.caller.tag});
     return absl::OkStatus();

@@ -1,69 +1,53 @@
-#include <algorithm>
-#include <utility>
-
-#include "lib/base/names.h"
+#include "lib/base/layout.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
+#include "lib/ops/verbs/sizing.h"
 #include "lib/ops/verbs/target.h"
 
 namespace peercopy::verbs {
 namespace {
 
+// Resizes, and with a layout reshapes. A view changes within its base, whose
+// bytes stay as they are.
 class ResizeVerb final : public VerbReturning<BufferInfo> {
  public:
-  ResizeVerb(BufferRef buffer, uint64_t size, Done<BufferInfo> done)
+  ResizeVerb(BufferRef buffer, absl::StatusOr<uint64_t> size,
+             std::shared_ptr<const Layout> layout, Done<BufferInfo> done)
       : VerbReturning(std::move(done)),
         target_(std::move(buffer), true),
-        size_(size) {}
+        size_(std::move(size)),
+        layout_(std::move(layout)) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
-    return target_.Admit(scope, {}, accesses);
+    RETURN_IF_ERROR(size_.status());
+    return target_.AdmitWhole(scope, accesses);
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
     ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
-    RETURN_IF_ERROR(RefuseIfLent(*buffer, "resized"));
-    if (scope.catalog.MappingsOf(buffer->id).all > 0) {
-      return Error(Reason::kBufferMapped,
-                   "%s is mapped, so its size cannot change",
-                   BufferLabel(buffer->name, buffer->id));
-    }
-    region_ = scope.catalog.RegionOf(*buffer, buffer->size);
-    const uint64_t capacity = Capacity(region_.storage);
-    work.needs_preparing = size_ > capacity;
-    // An earlier shrink may have left bytes there.
-    if (size_ > buffer->size && capacity > buffer->size) {
-      work.steps.push_back(
-          {FillValue{0}, region_, std::min(size_, capacity) - buffer->size});
-    }
-    return absl::OkStatus();
+    return buffer->base != 0 ? absl::OkStatus()
+                             : sizing_.Check(scope, *buffer, *size_, 0, work);
   }
 
   absl::Status Prepare(Account& account, Work& work) override {
-    const uint64_t capacity = Capacity(region_.storage);
-    Allocator& allocator = account.allocator(region_.lanes->device);
-    // Growing by a share of the whole keeps the blocks few.
-    const uint64_t generous = std::min(capacity / 4, kGiB);
-    absl::StatusOr<BlockPtr> block = allocator.Allocate(
-        region_.location, std::max(size_ - capacity, generous));
-    if (!block.ok() && generous > size_ - capacity) {
-      block = allocator.Allocate(region_.location, size_ - capacity);
-    }
-    RETURN_IF_ERROR(block.status());
-    region_.storage.push_back(*block);
-    ZeroNewBlock(region_, capacity, work);
-    return absl::OkStatus();
+    return sizing_.Prepare(account, work);
   }
 
   absl::Status Commit(const Scope& scope) override {
-    ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
-    BufferRecord record = *buffer;
-    // Even a lease opened since admission was told the old size.
-    scope.watches.NoteWrite(record.id,
-                            {std::min(size_, record.size), ByteRange::kMax},
-                            scope.catalog.NewId());
-    record.size = size_;
-    record.storage = std::move(region_.storage);
+    ASSIGN_OR_RETURN(const BufferRecord* found, target_.Find(scope));
+    BufferRecord record = *found;
+    const BufferRecord& owner = scope.catalog.OwnerOf(*found);
+    const Id owner_id = owner.id;
+    if (record.base == 0) {
+      ASSIGN_OR_RETURN(record, sizing_.Finish(scope));
+    } else if (std::exchange(record.size, *size_) != *size_) {
+      record.meaning = {};
+    }
+    if (layout_ != nullptr) record.meaning = {layout_};
+    if (record.base != 0) RETURN_IF_ERROR(CheckFits(record, owner));
+    if (record.base != 0 || layout_ != nullptr) {
+      NoteChange(scope, owner_id, record.offset);
+    }
     result() = scope.catalog.Describe(record);
     scope.catalog.Commit(std::move(record));
     return absl::OkStatus();
@@ -71,14 +55,22 @@ class ResizeVerb final : public VerbReturning<BufferInfo> {
 
  private:
   Target target_;
-  const uint64_t size_;
-  Region region_;
+  const absl::StatusOr<uint64_t> size_;
+  const std::shared_ptr<const Layout> layout_;
+  Sizing sizing_;
 };
 
 }  // namespace
 
 VerbPtr Resize(BufferRef buffer, uint64_t size, Done<BufferInfo> done) {
-  return std::make_unique<ResizeVerb>(std::move(buffer), size, std::move(done));
+  return std::make_unique<ResizeVerb>(std::move(buffer), size, nullptr,
+                                      std::move(done));
+}
+
+VerbPtr Reshape(BufferRef buffer, const Layout& layout, Done<BufferInfo> done) {
+  return std::make_unique<ResizeVerb>(std::move(buffer), SpanOf(layout),
+                                      std::make_shared<const Layout>(layout),
+                                      std::move(done));
 }
 
 }  // namespace peercopy::verbs
