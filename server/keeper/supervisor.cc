@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,17 @@ std::string Ending(int status) {
              ? absl::StrFormat("died of signal %d (%s)", WTERMSIG(status),
                                strsignal(WTERMSIG(status)))
              : absl::StrCat("exited with code ", WEXITSTATUS(status));
+}
+
+UniqueFd OpenProgram(const std::string& path) {
+  return UniqueFd(open(path.c_str(), O_PATH | O_CLOEXEC));
+}
+
+bool IsAt(const UniqueFd& file, const std::string& path) {
+  struct stat held;
+  struct stat found;
+  return fstat(file.get(), &held) == 0 && stat(path.c_str(), &found) == 0 &&
+         held.st_dev == found.st_dev && held.st_ino == found.st_ino;
 }
 
 }  // namespace
@@ -66,7 +78,7 @@ int Supervisor::Run() {
 }
 
 absl::StatusOr<Supervisor::Child> Supervisor::Spawn(
-    std::string_view task) const {
+    std::string_view task, const UniqueFd& file) const {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return absl::ErrnoToStatus(errno, "socketpair");
@@ -86,9 +98,16 @@ absl::StatusOr<Supervisor::Child> Supervisor::Spawn(
   if (child.pid > 0) return child;
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // The path is better while it is right, since a script learns its folder from
+  // it. A script also needs the descriptor to stay open.
+  const int displaced = file.valid() && !IsAt(file, program_)
+                            ? fcntl(file.get(), F_DUPFD, kLinkFd + 1)
+                            : -1;
   if (getppid() == keeper && dup2(theirs.get(), kLinkFd) >= 0 &&
       fcntl(kLinkFd, F_SETFD, 0) == 0) {
-    execv(program_.c_str(), const_cast<char**>(arguments.data()));
+    char** const argv = const_cast<char**>(arguments.data());
+    displaced < 0 ? execv(program_.c_str(), argv)
+                  : fexecve(displaced, argv, environ);
   }
   PLOG(ERROR) << "cannot run " << program_;
   _exit(1);
@@ -99,7 +118,8 @@ void Supervisor::StartWorker() {
   verdicts_at_start_ = store_.Count(kLinkKeys);
   store_.Note(kRestartsKey, absl::StrCat(workers_++));
   store_.Note(kBackOffKey, absl::StrCat(BackOff() / milliseconds(1)));
-  absl::StatusOr<Child> child = Spawn(next_task_);
+  if (!accepted_.valid()) accepted_ = OpenProgram(program_);
+  absl::StatusOr<Child> child = Spawn(next_task_, accepted_);
   if (child.ok()) {
     worker_ = *std::move(child);
     return;
@@ -111,7 +131,8 @@ void Supervisor::StartWorker() {
 
 void Supervisor::StartPreparer() {
   upgrade_wanted_ = false;
-  absl::StatusOr<Child> child = Spawn(kPrepare);
+  candidate_ = OpenProgram(program_);
+  absl::StatusOr<Child> child = Spawn(kPrepare, candidate_);
   LOG_IF(ERROR, !child.ok()) << "cannot upgrade: " << child.status().message();
   if (child.ok()) preparer_ = *std::move(child);
 }
@@ -168,11 +189,13 @@ void Supervisor::Reap() {
     if (pid == worker_.pid) WorkerEnded(status);
     if (pid != preparer_.pid) continue;
     preparer_ = {};
+    UniqueFd checked = std::exchange(candidate_, {});
     if (status != 0) {
       LOG(ERROR) << "nothing was upgraded or reloaded: the new worker's check "
                  << Ending(status);
     } else if (!exit_code_) {
       LOG(INFO) << "replacing the worker";
+      accepted_ = std::move(checked);
       failures_ = 0;
       next_start_ = {};
       AskToLeave(kHandOverSignal);

@@ -30,7 +30,8 @@ class Supervisor {
     UniqueFd link;
   };
 
-  absl::StatusOr<Child> Spawn(std::string_view task) const;
+  absl::StatusOr<Child> Spawn(std::string_view task,
+                              const UniqueFd& file) const;
   void StartWorker();
   void StartPreparer();
   void AwaitEvents();
@@ -46,6 +47,10 @@ class Supervisor {
   const std::vector<std::string> flags_;
   UniqueFd signals_;
   Store store_;
+  // The program that workers run, whatever is at its path by now, and the one
+  // whose check is running.
+  UniqueFd accepted_;
+  UniqueFd candidate_;
 
   Child worker_;
   Child preparer_;

@@ -1,5 +1,6 @@
 // peercopy-worker: all of the daemon that can crash or be upgraded.
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -54,6 +55,8 @@ int Main(int argc, char** argv) {
 }  // namespace peercopy
 
 int main(int argc, char** argv) {
+  // Run from a descriptor, it would be named after the number.
+  prctl(PR_SET_NAME, peercopy::keeping::kWorkerProgram);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   peercopy::wire::TuneMallocForMessages();

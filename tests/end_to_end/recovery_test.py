@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -79,6 +80,40 @@ def test_sighup_runs_the_worker_that_is_now_on_disk(start, folder):
     daemon.replace_worker(signal.SIGHUP)
     assert b"UPGRADED=yes" in daemon.proc("environ").read_bytes()
     assert daemon.get("a") == b"kept"
+
+
+def test_a_crash_brings_back_the_worker_that_was_last_accepted(start, folder):
+    real, worker = Path(DAEMON).with_name("peercopy-worker"), folder / "bin" / "peercopy-worker"
+    worker.parent.mkdir()
+    # A packaged program finds its libraries from its own folder.
+    (folder / "lib").symlink_to(real.parent.parent / "lib")
+    shutil.copy(real, worker)
+    daemon = start("--platform", "host", program=shutil.copy(DAEMON, worker.parent))
+    daemon.put("a", b"kept")
+
+    def install(script):
+        worker.unlink()
+        worker.write_text("#!/bin/sh\n" + script)
+        worker.chmod(0o755)
+
+    install("exit 9")
+    daemon.refused_reload()
+    daemon.replace_worker(signal.SIGKILL)
+    assert daemon.proc("comm").read_text() == "peercopy-worker\n"
+    install(f'UPGRADED=yes exec {real} "$@"')
+    daemon.replace_worker(signal.SIGHUP)
+    worker.unlink()
+    daemon.replace_worker(signal.SIGKILL)
+    assert b"UPGRADED=yes" in daemon.proc("environ").read_bytes()
+    assert daemon.get("a") == b"kept"
+
+
+def test_a_client_of_another_local_version_is_told_why_it_cannot_resume(daemon):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
+        link.connect(f"{daemon.socket}.local")
+        # Open{version: 99, resume_lease_id: 1}
+        link.send(b"\x08\x63\x18\x01")
+        assert b"this library's has 99" in link.recv(4096)
 
 
 def test_a_lease_waits_for_its_client_and_no_longer(start):
