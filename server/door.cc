@@ -7,7 +7,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <vector>
 
 #include "absl/log/check.h"
 #include "absl/memory/memory.h"
@@ -29,6 +31,29 @@ UniqueFd Accept(const UniqueFd& socket) {
 ino_t InodeOf(int fd) {
   struct stat status;
   return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+// New tenants lower the limit on connections, but not for clients that come
+// back to their leases. No entrance had more of those than it would if alone.
+uint64_t LimitWithReturning(const ServerOptions& options) {
+  return options.max_connections() +
+         ServerOptions{.descriptors = options.descriptors}.max_connections();
+}
+
+// Whether a lease may be waiting for a client of this entrance.
+bool AwaitsClients(const Tenants& tenants, const Entrance& entrance) {
+  if (tenants.options().worker_restarts == 0) return false;
+  const auto awaits = [&](const Engine* engine) {
+    // The network's clients, and the operator's, may be any tenant's.
+    return (entrance.tenant.empty() || entrance.tenant == kOperator ||
+            entrance.tenant == engine->account().name()) &&
+           engine->Inspect([](const Catalog& catalog) {
+             return std::ranges::any_of(catalog.ListLeases(),
+                                        &LeaseRecord::awaited);
+           });
+  };
+  const std::vector<Engine*> engines = tenants.engines();
+  return engines.empty() || std::ranges::any_of(engines, awaits);
 }
 
 }  // namespace
@@ -132,14 +157,32 @@ bool Door::HasRoomForGrpc() {
       return InodeOf(connection.first) != connection.second;
     });
   }
-  return grpc_connections_.size() < limit;
+  // What a connection is for cannot be seen from here.
+  return grpc_connections_.size() < limit ||
+         (grpc_connections_.size() < LimitWithReturning(tenants_.options()) &&
+          AwaitsClients(tenants_, entrance_));
 }
 
 void Door::AcceptLocal() {
   UniqueFd client = Accept(entrance_.local);
+  if (!client.valid()) return;
   const uint64_t limit = tenants_.options().max_connections();
-  if (!client.valid() || sessions_.size() >= limit + GrpcServer::kMaxRefused) {
-    return;
+  if (sessions_.size() >= limit) {
+    // Only its first packet tells whether a client is coming back, so the one
+    // that has been silent for longest makes room. The library tries again.
+    std::vector<std::pair<Instant, int>> on_trial;
+    for (const auto& [fd, session] : sessions_) {
+      if (session->on_trial()) on_trial.emplace_back(session->accepted(), fd);
+    }
+    if (std::ssize(on_trial) >= GrpcServer::kMaxRefused) {
+      const int oldest = std::ranges::min(on_trial).second;
+      epoll_ctl(watched_.get(), EPOLL_CTL_DEL, oldest, nullptr);
+      sessions_.erase(oldest);
+    }
+    if (sessions_.size() >=
+        LimitWithReturning(tenants_.options()) + GrpcServer::kMaxRefused) {
+      return;
+    }
   }
   const int fd = client.get();
   if (!Watch(fd).ok()) return;

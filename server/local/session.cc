@@ -133,7 +133,8 @@ void LocalSession::TakeNoMore() {
 
 absl::Status LocalSession::Open(const local::v1::Open& open,
                                 std::vector<UniqueFd> descriptors) {
-  RETURN_IF_ERROR(refusal_);
+  const bool resumes = open.resume_lease_id() != 0;
+  if (!resumes) RETURN_IF_ERROR(refusal_);
   if (open.version() != wire::kLocalVersion) {
     return absl::FailedPreconditionError(absl::StrFormat(
         "the daemon's local channel has version %d and this library's has %d",
@@ -153,7 +154,6 @@ absl::Status LocalSession::Open(const local::v1::Open& open,
   auto done = [opened = std::move(opened)](auto lease) mutable {
     opened.set_value(std::move(lease));
   };
-  const bool resumes = open.resume_lease_id() != 0;
   engine.Submit({}, resumes ? verbs::ResumeLease(open.resume_lease_id(),
                                                  {open.lost_tags().begin(),
                                                   open.lost_tags().end()},

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "lib/base/clock.h"
 #include "peercopy/local/v1/local.pb.h"
 #include "server/lease_closer.h"
 #include "server/local/ring_server.h"
@@ -20,7 +21,7 @@ namespace peercopy {
 class LocalSession {
  public:
   // `tenant` is the entrance's. With a `refusal`, that is its answer to the
-  // first packet.
+  // first packet, unless that resumes a lease.
   LocalSession(Tenants& tenants, std::string_view tenant, UniqueFd socket,
                absl::Status refusal);
   ~LocalSession();
@@ -29,6 +30,10 @@ class LocalSession {
   absl::Status Receive();
   // Returns once nothing more will be taken from the ring.
   void TakeNoMore();
+
+  // Whether it has a refusal, and has yet to show that it resumes a lease.
+  bool on_trial() const { return !refusal_.ok() && ring_ == nullptr; }
+  Instant accepted() const { return accepted_; }
 
  private:
   class Replier;
@@ -41,6 +46,7 @@ class LocalSession {
   Tenants& tenants_;
   const std::string_view entrance_;
   const absl::Status refusal_;
+  const Instant accepted_ = Clock().Now();
   // Pending replies share it, so that its number is not reused under them.
   const SocketPtr socket_;
 
