@@ -44,6 +44,11 @@ absl::StatusOr<Tenant*> Tenants::Find(std::string_view caller,
                  "only the operator can act as another tenant");
   }
   if (!open_) {
+    // The cause may name another tenant, or quote the config file.
+    if (caller != kOperator) {
+      return Error(Reason::kRecovering,
+                   "the daemon is recovering; its operator can see why");
+    }
     MutexLock lock(mutex_);
     return Error(Reason::kRecovering, "the daemon is recovering: %s", failure_);
   }

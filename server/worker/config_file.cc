@@ -1,6 +1,7 @@
 #include "server/worker/config_file.h"
 
 #include <filesystem>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -54,14 +55,16 @@ absl::Status NoSuchSetting(const CLI::App& app) {
                absl::StrJoin(known, ", "));
 }
 
-absl::Status Set(CLI::App& app, std::string_view key, const toml::node& value) {
-  const std::string flag =
-      absl::StrCat("--", absl::StrReplaceAll(key, {{"_", "-"}}));
+absl::Status Set(TableOptions options, const std::string& name,
+                 const toml::node& value, const std::string& origin) {
+  CLI::App& app = options.app;
+  const std::string flag = "--" + name;
   CLI::Option* option = app.get_option_no_throw(flag);
   if (option == nullptr || !option->get_configurable()) {
     return NoSuchSetting(app);
   }
   if (option->count() > 0) return absl::OkStatus();
+  options.origins.Add(name, origin);
   std::vector<std::string> words;
   RETURN_IF_ERROR(AddWords(value, words));
   const bool is_switch = option->get_expected_max() == 0;
@@ -73,6 +76,10 @@ absl::Status Set(CLI::App& app, std::string_view key, const toml::node& value) {
     for (std::string& word : words) {
       if (is_switch) word = option->get_flag_value(flag.substr(2), word);
       if (option->get_type_name().starts_with("PATH")) {
+        if (absl::StripPrefix(word, "unix:").starts_with('~')) {
+          return absl::InvalidArgumentError(
+              "only a shell expands ~; write the path in full");
+        }
         word = std::filesystem::path(*value.source().path).parent_path() /
                absl::StripPrefix(word, "unix:");
       }
@@ -86,11 +93,17 @@ absl::Status Set(CLI::App& app, std::string_view key, const toml::node& value) {
   return absl::OkStatus();
 }
 
-absl::Status SetAll(CLI::App& app, const toml::table& table) {
+absl::Status SetAll(TableOptions options, const toml::table& table) {
+  std::map<std::string, int> lines;
   for (const auto& [key, value] : table) {
-    RETURN_IF_ERROR(
-        Annotate(Set(app, key.str(), value),
-                 absl::StrCat(Origin(key.source()), ": ", Quote(key.str()))));
+    const std::string name = absl::StrReplaceAll(key.str(), {{"_", "-"}});
+    const std::string origin =
+        absl::StrCat(Origin(key.source()), ": ", Quote(key.str()));
+    if (!lines.try_emplace(name, key.source().begin.line).second) {
+      return Error(Reason::kInvalidRequest, "%s: line %d sets it too", origin,
+                   lines[name]);
+    }
+    RETURN_IF_ERROR(Annotate(Set(options, name, value, origin), origin));
   }
   return absl::OkStatus();
 }
@@ -104,7 +117,7 @@ absl::Status NotATenant(const toml::node& node) {
 }  // namespace
 
 absl::Status ApplyConfig(const std::string& path, const std::string& text,
-                         CLI::App& app, TenantOptions tenant_options) {
+                         TableOptions top, TenantOptions tenant_options) {
   toml::table file;
   try {
     file = toml::parse(text, path);
@@ -124,7 +137,7 @@ absl::Status ApplyConfig(const std::string& path, const std::string& text,
     }
     file.erase("tenants");
   }
-  return SetAll(app, file);
+  return SetAll(top, file);
 }
 
 }  // namespace peercopy

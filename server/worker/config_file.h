@@ -6,18 +6,25 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "lib/base/flags.h"
+#include "server/worker/origins.h"
 
 namespace peercopy {
+
+// What a table may set, and where to note the lines that did.
+struct TableOptions {
+  CLI::App& app;
+  Origins& origins;
+};
 
 // Gives the options for one [tenants.NAME] table. `origin` is its file and
 // line.
 using TenantOptions =
-    absl::FunctionRef<CLI::App&(std::string name, std::string origin)>;
+    absl::FunctionRef<TableOptions(std::string name, std::string origin)>;
 
-// Sets each option of `app` that the TOML `text` has and the flags did not. An
+// Sets each option that the TOML `text` has and the flags did not. An
 // error names its line, and paths count from the file's folder.
 absl::Status ApplyConfig(const std::string& path, const std::string& text,
-                         CLI::App& app, TenantOptions tenant_options);
+                         TableOptions top, TenantOptions tenant_options);
 
 }  // namespace peercopy
 

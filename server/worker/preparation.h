@@ -25,6 +25,9 @@ absl::StatusOr<std::string> PreparedConfig(KeeperLink& keeper);
 // Lets later preparations check the tenants' devices without touching them.
 absl::Status NoteDevices(const Platform& platform, KeeperLink& keeper);
 
+// Checks the settings that depend on the noted devices.
+absl::Status CheckAgainstDevices(const Settings& settings, KeeperLink& keeper);
+
 // The tenant's quota, with its devices looked up.
 absl::StatusOr<Quota> ResolveQuota(const TenantSettings& tenant,
                                    KeeperLink& keeper);

@@ -13,6 +13,7 @@
 #include "lib/base/network.h"
 #include "lib/base/status.h"
 #include "lib/base/text_file.h"
+#include "lib/wire/ring_format.h"
 #include "server/worker/config_file.h"
 
 namespace peercopy {
@@ -78,10 +79,23 @@ void AddNetworkOptions(CLI::App& app, Settings& settings,
                "the operator");
 }
 
-void AddTenantOptions(CLI::App& app, TenantSettings& tenant) {
+// For a size, which is in bytes by now.
+CLI::Validator RoomFor(const std::string& what, uint64_t least) {
+  const auto check = [=](const std::string& text) -> std::string {
+    uint64_t bytes = 0;
+    if (!absl::SimpleAtoi(text, &bytes) || bytes >= least) return "";
+    return absl::StrFormat("%s is too little for %s; give at least %s",
+                           FormatSize(bytes), what, FormatSize(least));
+  };
+  return {check, ""};
+}
+
+void AddTenantOptions(CLI::App& app, TenantSettings& tenant, bool prepared) {
   app.add_option("--folder", tenant.folder)->type_name("PATH");
   app.add_option("--group")->check(
-      [&tenant](const std::string& name) -> std::string {
+      [&tenant, prepared](const std::string& name) -> std::string {
+        // The sockets have their group, even if it has been deleted since.
+        if (prepared) return "";
         const group* found = getgrnam(name.c_str());
         gid_t number = 0;
         if (found == nullptr && !absl::SimpleAtoi(name, &number)) {
@@ -103,8 +117,10 @@ void AddTenantOptions(CLI::App& app, TenantSettings& tenant) {
   app.add_option("--certificate", tenant.certificates);
   app.add_option("--devices", tenant.devices)->delimiter(',');
   Quota& quota = tenant.quota;
-  AddSize(app, "--device-memory", quota.device_bytes, "");
-  AddSize(app, "--host-memory", quota.host_bytes, "");
+  AddSize(app, "--device-memory", quota.device_bytes, "")
+      ->check(RoomFor("one allocation", 2 * kMiB));
+  AddSize(app, "--host-memory", quota.host_bytes, "")
+      ->check(RoomFor("one client's ring", RoundUp(wire::kRingBytes, kMiB)));
   app.add_option("--buffers", quota.buffers)
       ->check(CLI::Range(uint64_t{1}, kMaxBuffers));
   app.add_option("--contexts", quota.contexts)
@@ -115,16 +131,16 @@ void AddTenantOptions(CLI::App& app, TenantSettings& tenant) {
 }
 
 absl::Status ReadConfig(const std::string& path, CLI::App& app,
-                        Settings& settings) {
+                        Settings& settings, bool prepared) {
   std::deque<CLI::App> apps;
   std::deque<TenantSettings> tenants;
   RETURN_IF_ERROR(ApplyConfig(
-      path, settings.config_text, app,
-      [&](std::string name, std::string origin) -> CLI::App& {
+      path, settings.config_text, {app, settings.origins},
+      [&](std::string name, std::string origin) -> TableOptions {
         AddTenantOptions(
             apps.emplace_back(),
-            tenants.emplace_back(std::move(name), std::move(origin)));
-        return apps.back();
+            tenants.emplace_back(std::move(name), std::move(origin)), prepared);
+        return {apps.back(), tenants.back().origins};
       }));
   settings.tenants.assign(tenants.begin(), tenants.end());
   return absl::OkStatus();
@@ -175,6 +191,18 @@ absl::Status CheckNetwork(const Settings& settings) {
       "--operator, or for a tenant");
 }
 
+absl::Status CheckReachable(const Settings& settings) {
+  if (!settings.listen.empty() && !settings.insecure) return absl::OkStatus();
+  for (const TenantSettings& tenant : settings.tenants) {
+    if (!tenant.folder.empty()) continue;
+    return tenant.origins.Blame(
+        {"certificate"},
+        absl::InvalidArgumentError("nobody could come in as this tenant; give "
+                                   "it a folder, or set listen with TLS"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::variant<Settings, int> ParseSettings(
@@ -205,7 +233,8 @@ std::variant<Settings, int> ParseSettings(
           config_text ? *config_text : ReadTextFile(config, kMiB);
       RETURN_IF_ERROR(Annotate(text.status(), config));
       settings.config_text = *text;
-      RETURN_IF_ERROR(ReadConfig(config, app, settings));
+      RETURN_IF_ERROR(
+          ReadConfig(config, app, settings, config_text.has_value()));
     }
     for (const std::string& name : operators) {
       settings.server.certificates[name] = kOperator;
@@ -214,7 +243,9 @@ std::variant<Settings, int> ParseSettings(
       RETURN_IF_ERROR(
           Annotate(AddTenant(tenant, settings.server), tenant.origin));
     }
-    return CheckNetwork(settings);
+    RETURN_IF_ERROR(
+        settings.origins.Blame({"listen", "insecure"}, CheckNetwork(settings)));
+    return CheckReachable(settings);
   };
   const absl::Status status = complete();
   if (status.ok()) return settings;

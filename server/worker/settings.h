@@ -9,14 +9,17 @@
 #include "lib/transfer/account.h"
 #include "lib/transfer/fabric.h"
 #include "server/options.h"
+#include "server/worker/origins.h"
 
 namespace peercopy {
 
 struct TenantSettings {
   std::string name;
-  // Its file and line, for messages.
+  // Its heading's file and line, for messages.
   std::string origin;
+  Origins origins;
   std::string folder;
+  // Not looked up in settings that have been prepared before.
   std::optional<gid_t> group;
   std::optional<mode_t> mode;
   std::vector<std::string> certificates;
@@ -30,6 +33,7 @@ struct TenantSettings {
 struct Settings {
   // As it was read.
   std::string config_text;
+  Origins origins;
   std::string socket;
   std::string platform = "auto";
   std::vector<std::string> devices;
@@ -41,7 +45,7 @@ struct Settings {
 };
 
 // The settings, or the exit code after printing help or a mistake.
-// `config_text`, if given, stands in for the config file.
+// `config_text`, if given, is the config file as it was prepared.
 std::variant<Settings, int> ParseSettings(
     int argc, char** argv, const std::optional<std::string>& config_text);
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <system_error>
 
@@ -41,6 +42,31 @@ std::array<std::string, 3> FilesOf(const std::string& path) {
   return {LocalSocketPath(path), path, path + ".lock"};
 }
 
+// The keeper has this as the text of each socket, and the folder's as that of
+// the lock. A socket's own descriptor does not tell which file it is bound to.
+std::string Identity(const struct stat& file) {
+  return absl::StrCat(file.st_dev, ":", file.st_ino, ":",
+                      file.st_mode & S_IFMT);
+}
+
+// Empty if there is no such file. `flags` are those of fstatat().
+std::string IdentityAt(int folder, const fs::path& name, int flags) {
+  struct stat file;
+  return fstatat(folder, name.c_str(), &file, flags) == 0 ? Identity(file) : "";
+}
+
+std::string IdentityOf(const UniqueFd& file) {
+  return IdentityAt(file.get(), "", AT_EMPTY_PATH);
+}
+
+// Whether this daemon has served `place` from the folder that is there now.
+bool OwnsFolder(const Place& place, const KeptMap& kept) {
+  const auto lock = kept.find(FilesOf(place.path).back());
+  return lock != kept.end() && !lock->second.text.empty() &&
+         lock->second.text ==
+             IdentityAt(AT_FDCWD, fs::path(place.path).parent_path(), 0);
+}
+
 bool IsWithin(const fs::path& inner, const fs::path& outer) {
   return std::ranges::mismatch(inner, outer).in2 == outer.end();
 }
@@ -54,15 +80,16 @@ absl::StatusOr<std::vector<Place>> Places(const Settings& settings) {
         SocketPath("unix:" + (fs::path(tenant.folder) / "peercopy.sock")
                                  .lexically_normal()
                                  .string());
-    RETURN_IF_ERROR(Annotate(path.status(), tenant.origin));
+    RETURN_IF_ERROR(tenant.origins.Blame({"folder"}, path.status()));
     places.push_back({&tenant, *path});
   }
   return places;
 }
 
 // A tenant's folder is mounted into its containers and gets its permissions, so
-// it holds nothing else.
-absl::Status CheckFolder(const Place& place, const std::vector<Place>& all) {
+// it holds nothing else. What the tenant drops there later stops no reload.
+absl::Status CheckFolder(const Place& place, const std::vector<Place>& all,
+                         const KeptMap& kept) {
   std::error_code error;
   const auto real_folder = [&](const Place& of) {
     return fs::weakly_canonical(fs::path(of.path).parent_path(), error);
@@ -74,6 +101,7 @@ absl::Status CheckFolder(const Place& place, const std::vector<Place>& all) {
                  "folder %s would hold the socket of %s too", folder.string(),
                  other.tenant ? other.tenant->name : kOperator);
   }
+  if (OwnsFolder(place, kept)) return absl::OkStatus();
   for (const fs::directory_entry& entry :
        fs::directory_iterator(folder, error)) {
     if (absl::c_linear_search(FilesOf(fs::path(place.path).filename()),
@@ -137,43 +165,88 @@ absl::Status CheckUnused(const std::string& path) {
   return absl::OkStatus();
 }
 
-// Adds what the keeper lacks of `place` to `opened`, by path.
+absl::StatusOr<UniqueFd> OpenFolder(const Place& place) {
+  const std::string path = fs::path(place.path).parent_path();
+  UniqueFd folder(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) return absl::ErrnoToStatus(errno, "cannot open " + path);
+  return folder;
+}
+
+// Frees a name that a tenant has put something under. A file stays, since it
+// may be another daemon's lock; ListenAt() removes one that is in its way.
+void ClearName(const UniqueFd& folder, const std::string& name) {
+  struct stat found;
+  if (fstatat(folder.get(), name.c_str(), &found, AT_SYMLINK_NOFOLLOW) != 0) {
+    return;
+  }
+  if (S_ISDIR(found.st_mode)) {
+    renameat(folder.get(), name.c_str(), folder.get(),
+             absl::StrCat(name, ".stray-", found.st_ino).c_str());
+  } else if (!S_ISREG(found.st_mode)) {
+    unlinkat(folder.get(), name.c_str(), 0);
+  }
+}
+
+// Adds to `opened`, by path, what the keeper lacks of `place`, or has but is no
+// longer at its path.
 absl::Status Open(const Place& place, const KeptMap& kept, KeptMap& opened) {
   const auto [local, grpc, lock] = FilesOf(place.path);
-  const auto intact = [&](const std::string& path) {
-    return kept.contains(path) && access(path.c_str(), F_OK) == 0;
-  };
+  const bool clears = place.tenant != nullptr && OwnsFolder(place, kept);
   RETURN_IF_ERROR(MakeFolder(place));
-  if (!intact(lock)) {
+  ASSIGN_OR_RETURN(const UniqueFd folder, OpenFolder(place));
+  const auto found_at = [&](const fs::path& path) {
+    return IdentityAt(folder.get(), path.filename(), AT_SYMLINK_NOFOLLOW);
+  };
+  if (!kept.contains(lock) || IdentityOf(kept.at(lock).fd) != found_at(lock)) {
     if (!kept.contains(grpc)) RETURN_IF_ERROR(CheckUnused(grpc));
+    if (clears) ClearName(folder, fs::path(lock).filename());
     ASSIGN_OR_RETURN(UniqueFd fd, Lock(grpc));
-    opened[lock].fd = std::move(fd);
+    opened[lock] = {IdentityOf(folder), std::move(fd)};
   }
   // In this order, so that whoever finds the second also finds the first.
   for (const auto& [path, type] :
        {std::pair(local, SOCK_SEQPACKET), std::pair(grpc, SOCK_STREAM)}) {
-    if (intact(path)) continue;
+    if (const std::string found = found_at(path);
+        !found.empty() && kept.contains(path) && kept.at(path).text == found) {
+      continue;
+    }
+    if (clears) ClearName(folder, fs::path(path).filename());
     ASSIGN_OR_RETURN(UniqueFd fd, ListenAt(path, type));
-    opened[path].fd = std::move(fd);
+    opened[path] = {found_at(path), std::move(fd)};
   }
   return absl::OkStatus();
 }
 
-// Nobody else may write to the folder, and so put another socket in its place.
+// `file` was opened with O_PATH, which fchmod() does not take.
+absl::Status SetGroupAndMode(const UniqueFd& file, const std::string& path,
+                             gid_t group, mode_t mode) {
+  if (fchownat(file.get(), "", geteuid(), group, AT_EMPTY_PATH) != 0 ||
+      chmod(absl::StrCat("/proc/self/fd/", file.get()).c_str(), mode) != 0) {
+    return absl::ErrnoToStatus(errno,
+                               "cannot set the group and mode of " + path);
+  }
+  return absl::OkStatus();
+}
+
+// Nobody else may write to the folder. A tenant's root still can, at any
+// moment, so each socket is held from its check to its change.
 absl::Status SetPermissions(const Place& place) {
   const mode_t mode =
       place.tenant->mode.value_or(place.tenant->group ? 0660 : 0600);
-  const std::string folder = fs::path(place.path).parent_path();
-  for (const auto& [path, bits] :
-       {std::pair(folder, 0700 | (mode & 044) | (mode & 044) >> 2),
-        std::pair(place.path, mode),
-        std::pair(LocalSocketPath(place.path), mode)}) {
-    if (chown(path.c_str(), geteuid(),
-              place.tenant->group.value_or(getegid())) != 0 ||
-        chmod(path.c_str(), bits) != 0) {
-      return absl::ErrnoToStatus(errno,
-                                 "cannot set the group and mode of " + path);
+  const gid_t group = place.tenant->group.value_or(getegid());
+  ASSIGN_OR_RETURN(const UniqueFd folder, OpenFolder(place));
+  RETURN_IF_ERROR(SetGroupAndMode(folder, fs::path(place.path).parent_path(),
+                                  group,
+                                  0700 | (mode & 044) | (mode & 044) >> 2));
+  for (const std::string& path : {place.path, LocalSocketPath(place.path)}) {
+    const UniqueFd socket(openat(folder.get(),
+                                 fs::path(path).filename().c_str(),
+                                 O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct stat found;
+    if (fstat(socket.get(), &found) != 0 || !S_ISSOCK(found.st_mode)) {
+      return absl::AbortedError(path + " was replaced as it was being set up");
     }
+    RETURN_IF_ERROR(SetGroupAndMode(socket, path, group, mode));
   }
   return absl::OkStatus();
 }
@@ -215,8 +288,9 @@ std::string PortKey(const NetworkAddress& address) {
 constexpr std::string_view kChosenPortKey = "chosen-port";
 
 absl::Status AboutPlace(const Place& place, const absl::Status& status) {
-  return place.tenant == nullptr ? status
-                                 : Annotate(status, place.tenant->origin);
+  return place.tenant == nullptr
+             ? status
+             : place.tenant->origins.Blame({"folder"}, status);
 }
 
 }  // namespace
@@ -225,11 +299,11 @@ absl::Status PrepareSockets(const Settings& settings, Keeper& keeper,
                             absl::FunctionRef<absl::Status()> commit) {
   ASSIGN_OR_RETURN(const std::vector<Place> places, Places(settings));
   const auto tenants = absl::MakeConstSpan(places).subspan(1);
+  ASSIGN_OR_RETURN(KeptMap kept, keeper.List(kFileKeys));
   for (const Place& place : tenants) {
-    RETURN_IF_ERROR(AboutPlace(place, CheckFolder(place, places)));
+    RETURN_IF_ERROR(AboutPlace(place, CheckFolder(place, places, kept)));
   }
 
-  ASSIGN_OR_RETURN(KeptMap kept, keeper.List(kFileKeys));
   KeptMap opened;
   absl::Cleanup undo = [&] {
     for (const auto& [path, entry] : opened) unlink(path.c_str());
@@ -241,21 +315,26 @@ absl::Status PrepareSockets(const Settings& settings, Keeper& keeper,
   ASSIGN_OR_RETURN(const KeptMap ports, keeper.List(kPortKeys));
   std::string port_key;
   UniqueFd port;
-  if (!settings.listen.empty()) {
+  const auto open_port = [&]() -> absl::Status {
     ASSIGN_OR_RETURN(const NetworkAddress address, ListeningAddress(settings));
     port_key = PortKey(address);
     if (!ports.contains(port_key.substr(kPortKeys.size()))) {
       ASSIGN_OR_RETURN(port, ListenOn(address, settings.listen));
     }
+    return absl::OkStatus();
+  };
+  if (!settings.listen.empty()) {
+    RETURN_IF_ERROR(settings.origins.Blame({"listen"}, open_port()));
   }
   for (const Place& place : tenants) {
-    RETURN_IF_ERROR(AboutPlace(place, SetPermissions(place)));
+    RETURN_IF_ERROR(place.tenant->origins.Blame({"group", "folder"},
+                                                SetPermissions(place)));
   }
 
   std::move(undo).Cancel();
   for (const auto& [path, entry] : opened) {
     RETURN_IF_ERROR(
-        keeper.Put(absl::StrCat(kFileKeys, path), "", entry.fd.get()));
+        keeper.Put(absl::StrCat(kFileKeys, path), entry.text, entry.fd.get()));
   }
   if (port.valid()) RETURN_IF_ERROR(keeper.Put(port_key, "", port.get()));
   RETURN_IF_ERROR(keeper.Put(kChosenPortKey, port_key));

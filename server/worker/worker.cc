@@ -107,8 +107,14 @@ absl::Status Worker::Run(std::string_view task) {
 absl::Status Worker::TakeOver() {
   ASSIGN_OR_RETURN(const std::vector<std::string> kept,
                    Journal::Tenants(keeper_));
-  ASSIGN_OR_RETURN(Platform platform, OpenPlatform(settings_));
+  absl::StatusOr<Platform> opened = OpenPlatform(settings_);
+  if (const Reason reason = ReasonOf(opened.status());
+      reason == Reason::kDeviceNotFound || reason == Reason::kInvalidRequest) {
+    return settings_.origins.Blame({"devices"}, opened.status());
+  }
+  ASSIGN_OR_RETURN(Platform platform, std::move(opened));
   RETURN_IF_ERROR(NoteDevices(platform, keeper_));
+  RETURN_IF_ERROR(CheckAgainstDevices(settings_, keeper_));
   std::map<std::string, Quota> quotas = {{std::string(kOperator), {}}};
   for (const TenantSettings& tenant : settings_.tenants) {
     ASSIGN_OR_RETURN(quotas[tenant.name], ResolveQuota(tenant, keeper_));

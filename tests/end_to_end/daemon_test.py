@@ -92,7 +92,7 @@ def test_mistakes_in_flags_are_named(folder):
     assert "not a size" in refusal("--host-memory", "lots", code=2)
     assert 'no device "x"' in refusal(*host, "--devices", "0,x")
     assert "two slots" in refusal(*host, "--staging-memory", "1M")
-    assert "no device 7" in refusal(*host, "--no-peer-link", "0,7")
+    assert 'no device "7"' in refusal(*host, "--no-peer-link", "0,7")
 
 
 def test_buffers_leave_descriptors_for_clients(start):
