@@ -6,10 +6,12 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "server/keeper/ping.h"
 #include "server/keeper/protocol.h"
 #include "server/keeper/supervisor.h"
 
@@ -41,6 +43,9 @@ void RaiseDescriptorLimit() {
 }  // namespace peercopy::keeping
 
 int main(int argc, char** argv) {
+  if (argc > 1 && std::string_view(argv[1]) == "--ping") {
+    return peercopy::keeping::Ping(argc == 3 ? argv[2] : "");
+  }
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   peercopy::keeping::RaiseDescriptorLimit();

@@ -17,6 +17,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "server/keeper/ping.h"
 
 namespace peercopy::keeping {
 namespace {
@@ -38,8 +39,8 @@ Supervisor::Supervisor(std::string program, std::vector<std::string> flags)
   // Workers inherit all this, so no signal can come too early for one.
   sigset_t taken;
   sigemptyset(&taken);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGTERM, kHandOverSignal, SIGUSR2}) {
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM, kHandOverSignal,
+                           SIGUSR2, kPingSignal}) {
     sigaddset(&taken, signal);
   }
   sigprocmask(SIG_BLOCK, &taken, nullptr);
@@ -152,6 +153,7 @@ void Supervisor::TakeSignal() {
   signalfd_siginfo info;
   if (read(signals_.get(), &info, sizeof info) != sizeof info) return;
   if (info.ssi_signo == SIGCHLD) Reap();
+  if (info.ssi_signo == kPingSignal) AnswerPing(info);
   if (info.ssi_signo == SIGHUP) upgrade_wanted_ = true;
   if ((info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT) && !exit_code_) {
     LOG(INFO) << "stopping";

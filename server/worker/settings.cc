@@ -194,7 +194,8 @@ std::variant<Settings, int> ParseSettings(
   AddNetworkOptions(app, settings, operators);
   app.footer(
       "SIGHUP reads the settings again and replaces the worker with the "
-      "program now on disk. No buffer is lost.");
+      "program now on disk. No buffer is lost.\n"
+      "`peercopyd --ping PID` tells whether that keeper is alive.");
   if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;
   }
