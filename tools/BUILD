@@ -8,6 +8,7 @@ filegroup(
         "//client/cpp:installed_headers",
         "//client/cpp:libpeercopy.so",
         "//client/python",
+        "//deploy",
         "//examples",
         "//lib/base:installed_headers",
         "//proto:api",

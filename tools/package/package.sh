@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Gathers the built programs and the libraries that they load into OUT/peercopy, a folder that can
-# be moved, and makes the Python wheel beside it.
+# be moved, and makes its tarball and the Python wheel beside it.
 # usage: package.sh BUILT OUT [--tests]     (through ./dev package, which builds first)
 set -euo pipefail
 # shellcheck source=tools/package/libraries.sh
@@ -21,7 +21,7 @@ ship() {
   done
 }
 
-rm -rf "$out" "$2"/peercopy-*.whl
+rm -rf "$out" "$2"/peercopy-*.{whl,tar.gz}
 mkdir -p "$out"/{lib/pkgconfig,include/peercopy,proto}
 ship bin "$built"/server/{peercopyd,peercopy-worker} "$built"/client/cli/peercopy
 ship lib "$built"/client/cpp/libpeercopy.so
@@ -42,6 +42,7 @@ version=$("$out/bin/peercopy" --version)
 sed "s/@VERSION@/$version/; s/@ABSEIL@/${abseil[*]}/" tools/package/peercopy.pc.in \
   >"$out/lib/pkgconfig/peercopy.pc"
 tools/package/wheel.sh "$built" "$2" "$version"
+tools/package/tarball.sh "$2" "$version"
 
 if [[ -n $tests ]]; then
   ship tests "$built"/tests/engine/{batch,conformance,large,takeover}_test \
@@ -49,4 +50,4 @@ if [[ -n $tests ]]; then
   cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,crash_test}.py \
     tools/demo.sh "$out/tests/"
 fi
-echo "Made $out ($(du -sh "$out" | cut -f1)) and" "$2"/peercopy-*.whl
+echo "Made $out ($(du -sh "$out" | cut -f1))," "$2"/peercopy-*.tar.gz and "$2"/peercopy-*.whl

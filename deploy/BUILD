@@ -1,0 +1,8 @@
+filegroup(
+    name = "deploy",
+    srcs = glob(
+        ["**"],
+        exclude = ["BUILD"],
+    ),
+    visibility = ["//tools:__pkg__"],
+)
