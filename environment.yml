@@ -40,6 +40,15 @@ dependencies:
   - compiler-rt22=22.1
   - cmake=4
   - make=4
+  # Tests of the image, the Compose file and the Kubernetes manifests.
+  - podman=5.8
+  - conmon=2.2
+  - runc=1.4
+  - docker-compose=5.5
+  - kubernetes-server=1.34
+  - kubernetes-client=1.34
+  - etcd=3.4
+  - pip=26
   # Linters.
   - clang-tools=22.1
   - clang-22=22.1

@@ -1,4 +1,4 @@
-"""Prints `N passed, N failed, N skipped` for the test cases in Bazel's build event files."""
+"""Prints `N passed, N failed, N skipped` for Bazel's build event files and JUnit .xml files."""
 
 import json
 import sys
@@ -10,19 +10,22 @@ from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
 
+def report_outcomes(path: str) -> Iterator[str]:
+    for case in ElementTree.parse(path).iter("testcase"):
+        tags = {child.tag for child in case}
+        if tags & {"failure", "error"}:
+            yield "failed"
+        elif "skipped" in tags:
+            print(f"skipped: {case.get('classname')}.{case.get('name')}")
+            yield "skipped"
+        else:
+            yield "passed"
+
+
 def case_outcomes(result: dict[str, Any]) -> Iterator[str]:
     for output in result.get("testActionOutput", []):
-        if output["name"] != "test.xml":
-            continue
-        for case in ElementTree.parse(unquote(urlparse(output["uri"]).path)).iter("testcase"):
-            tags = {child.tag for child in case}
-            if tags & {"failure", "error"}:
-                yield "failed"
-            elif "skipped" in tags:
-                print(f"skipped: {case.get('classname')}.{case.get('name')}")
-                yield "skipped"
-            else:
-                yield "passed"
+        if output["name"] == "test.xml":
+            yield from report_outcomes(unquote(urlparse(output["uri"]).path))
 
 
 def count(event: dict[str, Any]) -> Counter[str]:
@@ -41,6 +44,9 @@ def count(event: dict[str, Any]) -> Counter[str]:
 def main() -> int:
     total: Counter[str] = Counter()
     for path in sys.argv[1:]:
+        if path.endswith(".xml"):
+            total.update(report_outcomes(path))
+            continue
         for line in Path(path).read_text().splitlines():
             total += count(json.loads(line))
     print(f"{total['skipped']} skipped")
