@@ -1,5 +1,6 @@
 // The commands about a buffer's size, and what its bytes stand for.
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/arguments.h"
 #include "client/cli/command.h"

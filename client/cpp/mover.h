@@ -7,7 +7,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/byte_io.h"
-#include "client/cpp/connection.h"
 #include "peercopy/client.h"
 
 namespace peercopy {

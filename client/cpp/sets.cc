@@ -183,7 +183,7 @@ absl::StatusOr<Stored> Client::PublishTensors(
     if (buffer.kernel.empty() && !buffer.location) return moved;
     ASSIGN_OR_RETURN(const CopyResult migrated,
                      Migrate({draft, buffer.kernel, buffer.location}, steps));
-    draft = *migrated.new_buffer;
+    draft = migrated.new_buffer.value();
     return moved;
   };
   return Mover(*this).Replace(place, packing.size, fill, &packing.set, options);

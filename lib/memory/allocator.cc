@@ -6,7 +6,6 @@
 #include "lib/base/shared_memory.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
-#include "lib/device/cuda/cuda_memory.h"
 
 namespace peercopy {
 

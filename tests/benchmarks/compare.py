@@ -48,9 +48,9 @@ def output(*command: object) -> str:
     return subprocess.check_output([str(word) for word in command], text=True)
 
 
-def script_seconds(name: str, size: int) -> float:
+def script_seconds(name: str, size: int, script: str = "alternatives.py") -> float:
     # Some libraries log to standard output.
-    return float(output(sys.executable, HERE / "alternatives.py", name, size).splitlines()[-1])
+    return float(output(sys.executable, HERE / script, name, size).splitlines()[-1])
 
 
 @contextmanager
@@ -91,6 +91,9 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         return Case(
             unit, size, bench(name, size), {label: make(size) for label, make in others.items()}
         )
+
+    def call(name: str, size: int, others: dict[str, Timer]) -> Case:
+        return Case("GB/s", size, partial(script_seconds, name, size, "calls.py"), others)
 
     in_process = {"driver, in process": partial(baseline, "direct")}
     ucx = {"UCX get, CUDA IPC reads on": partial(script, "ucx-ipc-get")}
@@ -156,6 +159,10 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         "file-to-gpu": case(
             "file-to-gpu", 4 * GIB, {"safetensors `load_file`": partial(script, "safetensors")}
         ),
+        "load": call("load", 4 * GIB, {"safetensors `load_file`": script("safetensors", 4 * GIB)}),
+        "restore": call("restore", 4 * GIB, {"a plain upload": bench("upload", 4 * GIB)}),
+        "remote-copy": call("remote", GIB, {"Arrow Flight": script("flight-write", GIB)}),
+        **{name: call(name, GIB, {}) for name in ("remote-pull", "remote-tls")},
         "map-16GiB": case("map", 16 * GIB, {}, "us"),
     }
 

@@ -19,6 +19,7 @@ COMMAND = str(
 )
 FAKE_DRIVER = {"LD_LIBRARY_PATH": str(Path("tests/sim").absolute())}
 MIB = 1 << 20
+PLATFORM = os.environ.get("PEERCOPY_PLATFORM", "host")
 
 
 def eventually(condition):
@@ -169,8 +170,9 @@ def folder():
 def start(folder):
     started = []
 
-    def start(*flags, env=None, prefix=(), program=DAEMON):
-        started.append(Daemon(folder, flags, env or {}, prefix, program))
+    def start(*flags, env=None, prefix=(), program=DAEMON, home=folder):
+        home.mkdir(exist_ok=True)
+        started.append(Daemon(home, flags, env or {}, prefix, program))
         started[-1].await_serving()
         return started[-1]
 
@@ -186,4 +188,4 @@ def start(folder):
 
 @pytest.fixture
 def daemon(start):
-    return start("--platform", "host")
+    return start("--platform", PLATFORM)

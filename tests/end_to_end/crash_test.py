@@ -9,19 +9,15 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-import pytest
+import numpy as np
 
 import peercopy
 from conftest import MIB, eventually
 
 KILLS = int(os.environ.get("PEERCOPY_KILLS", 25))
 CLIENTS = int(os.environ.get("PEERCOPY_CLIENTS", 4))
-
-
-@pytest.fixture
-def daemon(start):
-    return start("--platform", os.environ.get("PEERCOPY_PLATFORM", "host"))
 
 
 class Load:
@@ -34,6 +30,7 @@ class Load:
         self.names = [f"{seed}-{index}" for index in range(4)]
         self.counter, self.count = f"count-{seed}", 0
         self.model = {}
+        self.stage = self.client.alloc(0, name=f"stage-{seed}", host=True)
         self.acknowledged = self.unknown = 0
         for name in self.names:
             self.put(name, None)
@@ -89,6 +86,65 @@ class Load:
         resized = self.model[name][:size].ljust(size, b"\0")
         self.attempt(lambda: self.client.buffer(name).resize(size), {name: resized})
 
+    def move(self, name, _):
+        client, on = self.client, self.random.choice(self.kernels)
+        calls = (
+            client.trim,
+            client.evict,
+            client.restore,
+            partial(client.migrate, on=on),
+            partial(client.sync, host=True, force=True),
+        )
+        self.attempt(partial(self.random.choice(calls), name), {name: self.model[name]})
+
+    def write_side(self, name, _):
+        buffer, data = self.client.buffer(name), self.random.randbytes(1)
+        side = buffer.side(self.random.choice(["host", "device"])) if buffer.mirror else buffer
+        self.overwrite(lambda: self.client.write(side, data), name, 0, data)
+
+    def swap(self, name, other):
+        self.attempt(
+            lambda: self.client.swap(name, other),
+            {name: self.model[other], other: self.model[name]},
+        )
+
+    def assign(self, name, other):
+        old, new = self.model[name], self.model[other]
+        self.attempt(
+            lambda: self.client.assign(other, name, through=self.stage),
+            {name: new},
+            (name, 0, max(len(old), len(new))),
+        )
+
+    def view(self, name, _):
+        offset, view = self.random.randrange(len(self.model[name])), f"view-{name}"
+        self.attempt(lambda: self.client.create_view(name, name=view, offset=offset, size=1), {})
+        while any(buffer.name == view for buffer in self.client.buffers()):
+            self.overwrite(lambda: self.client.write(view, b"v"), name, offset, b"v")
+            self.attempt(lambda: self.client.free(view), {})
+
+    def publish(self, name, _):
+        data = self.random.randbytes(self.size())
+        tensors, labels = {"all": np.frombuffer(data, "uint8")}, {"size": str(len(data))}
+        self.attempt(lambda: self.client.publish(name, tensors, labels), {name: data})
+        assert self.model[name] != data or self.client.labels(name) == labels
+
+    def multiply(self, name, other):
+        matrix = np.full((8, 8), self.random.randrange(1, 99), "float32")
+        unknown, on = self.unknown, self.kernels[0]
+        for factor in name, other:
+            self.attempt(
+                partial(self.client.put_array, factor, matrix, on=on), {factor: matrix.tobytes()}
+            )
+        if self.unknown == unknown:
+            product = (matrix @ matrix).tobytes()
+            self.overwrite(lambda: self.client.multiply(other, other, name), name, 0, product)
+
+    def reshape(self, name, _):
+        rows = self.size() // 2 + 1
+        reshaped = self.model[name][: 2 * rows].ljust(2 * rows, b"\0")
+        self.attempt(lambda: self.client.reshape(name, "int16", [rows]), {name: reshaped})
+
     def rise(self, *_):
         unknown = self.unknown
         self.attempt(lambda: self.client.raise_counter(self.counter), {})
@@ -100,6 +156,8 @@ class Load:
 
     def run(self, stop):
         steps = self.put, self.write, self.copy, self.clone, self.resize, self.rise, self.check
+        steps += self.move, self.move, self.write_side, self.swap, self.assign, self.view
+        steps += self.publish, self.multiply, self.reshape
         while not stop.is_set():
             self.random.choice(steps)(*self.random.sample(self.names, 2))
         for name in self.names:

@@ -60,6 +60,12 @@ def test_python_example(package, daemon):
     )
 
 
+def test_trainer_example(package, daemon):
+    example = package / "examples/trainer_and_engines.py"
+    printed = output(sys.executable, example, PYTHONPATH=package / "site", **daemon.env)
+    assert printed == "served up to step 50\n" * 2
+
+
 # PyTorch loads the system's libstdc++ for all to see, and it may be older than ours.
 SYSTEM_CXX = [
     *Path("/usr/lib").glob("*-gnu/libstdc++.so.6"),

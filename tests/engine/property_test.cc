@@ -67,20 +67,31 @@ class Scenario {
 
   // Gives a record of every outcome.
   std::string Run(int rounds) {
+    rig_->Put({.name = "stage", .location = Location::kHost}, "");
+    for (const char* name : {"a", "c"}) {
+      rig_->Allocate({.name = name,
+                      .mirrored = true,
+                      .layout = Layout{ElementType::kFloat32, {kEdge, kEdge}}},
+                     0)
+          .value();
+    }
     for (int round = 0; round < rounds && !testing::Test::HasFailure();
          ++round) {
       RunRound();
     }
     rig_->sim().SetRefusalRates(0, 0);
+    for (const char* name : kFixtures) EXPECT_OK(rig_->Free(name));
     for (const auto& [id, bytes] : model_) {
       EXPECT_TRUE(Matches(rig_->Get(BufferRef(id)), bytes));
       EXPECT_OK(rig_->Free(BufferRef(id)));
     }
     EXPECT_EQ(rig_->engine().Inspect(std::mem_fn(&Catalog::buffer_count)), 0U);
-rig_->engine().fabric().FinishFreeing();
-Account& account = rig_->engine().account();
-EXPECT_EQ(account.host_budget().used(), 0U);
-for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).device_budget().used(), 0U);
+    rig_->engine().fabric().FinishFreeing();
+    Account& account = rig_->engine().account();
+    EXPECT_EQ(account.host_budget().used(), 0U);
+    for (const int device : account.devices()) {
+      EXPECT_EQ(account.allocator(device).device_budget().used(), 0U);
+    }
     EXPECT_THAT(rig_->keeper().List("block/").value(), testing::IsEmpty());
     return trace_;
   }
@@ -88,11 +99,17 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
   uint64_t submitted() const { return submitted_; }
 
  private:
+  // Buffers outside the model: a caller's staging buffer and two matrices.
+  static constexpr const char* kFixtures[] = {"stage", "a", "c"};
+  static constexpr uint64_t kEdge = 20;
+
   // A range that an operation touches.
   struct Use {
     Id buffer;
     Range range;
     bool written = false;
+    // Whether it names a side, which only a mirror is sure to have.
+    bool sided = false;
   };
 
   uint64_t Below(uint64_t limit) { return random_() % limit; }
@@ -112,7 +129,14 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
   }
   NewBuffer AnyPlace() {
     return {absl::StrCat("n", names_++), 0, rig_->kernel(Below(4)),
-            Below(4) ? Location::kDevice : Location::kHost};
+            Below(4) ? std::optional(AnySide()) : std::nullopt, Below(3) == 0};
+  }
+  Location AnySide() { return Below(3) ? Location::kDevice : Location::kHost; }
+  // Gives the use a side now and then.
+  BufferRef RefFor(Use& use) {
+    use.sided |= Below(4) == 0;
+    return use.sided ? BufferRef(use.buffer).On(AnySide())
+                     : BufferRef(use.buffer);
   }
   Bytes Slice(Id buffer, const Range& range) {
     return model_[buffer].substr(range.offset,
@@ -140,6 +164,9 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
     for (const auto& replay : std::exchange(replays_, {})) replay();
     if (ending <= 2) {
       ASSERT_OK(rig_->ReplaceWorker());
+    }
+    for (const std::string& view : std::exchange(views_, {})) {
+      rig_->Free(view).IgnoreError();
     }
     for (const Id id : std::exchange(replaced_, {})) model_.erase(id);
     operations_.clear();
@@ -169,6 +196,10 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
                       pending.operation->progress().bytes_done.load(), " ");
       if (reason == Reason::kCancelled ||
           absl::IsResourceExhausted(result.status())) {
+        return;
+      }
+      if (reason == Reason::kInvalidRequest &&
+          std::ranges::any_of(uses, &Use::sided)) {
         return;
       }
       const Reason expected = ExpectedRefusal(uses);
@@ -208,7 +239,7 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
   }
 
   void SubmitOne() {
-    const uint64_t choice = Below(20);
+    const uint64_t choice = Below(30);
     if (model_.size() < 2 || choice == 0) return SubmitAllocate();
     const Id id = AnyBuffer();
     if (choice < 4) return SubmitWrite(id);
@@ -218,6 +249,12 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
     if (choice < 15) return SubmitBatch(id);
     if (choice < 17) return SubmitClone(id);
     if (choice < 18) return SubmitResize(id);
+    if (choice < 22) return SubmitMove(id);
+    if (choice < 23) return SubmitSwap(id);
+    if (choice < 24) return SubmitAssign(id);
+    if (choice < 26) return SubmitThroughView(id);
+    if (choice < 27) return SubmitRedescription(id);
+    if (choice < 28) return SubmitMultiply();
     if (model_.size() < 5) return SubmitAllocate();
     SubmitRemoval(id);
   }
@@ -233,8 +270,9 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
   void SubmitWrite(Id id) {
     const Range range = AnyRange(id);
     const std::string bytes = RandomBytes(range.size.value_or(1), random_());
-    Expect(rig_->StartWrite(BufferRef(id), range.offset, bytes),
-           {{id, {range.offset, bytes.size()}, true}},
+    Use use{id, {range.offset, bytes.size()}, true};
+    const BufferRef ref = RefFor(use);
+    Expect(rig_->StartWrite(ref, range.offset, bytes), {use},
            [=, this](uint64_t) { Store(id, range.offset, Widen(bytes)); });
   }
 
@@ -249,7 +287,9 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
 
   void SubmitRead(Id id) {
     const Range range = AnyRange(id);
-    Expect(rig_->StartRead(BufferRef(id), range), {{id, range}},
+    Use use{id, range};
+    const BufferRef ref = RefFor(use);
+    Expect(rig_->StartRead(ref, range), {use},
            [=, this](const std::string& bytes) {
              EXPECT_TRUE(Matches(bytes, Slice(id, range)));
            });
@@ -270,7 +310,12 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
                             BufferRef(to),
                             room.offset,
                             {},
-                            AnyDemand()}),
+                            AnyDemand(),
+                            "",
+                            0,
+                            false,
+                            false,
+                            Below(4) == 0 ? "stage" : ""}),
            {{from, range}, {to, {room.offset}, true}},
            [=, this](const CopyResult&) {
              Store(to, room.offset, Slice(from, range));
@@ -318,6 +363,138 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
            [=, this](const BufferInfo&) { model_[id].resize(size); });
   }
 
+  // These leave the bytes as they are, wherever they put them.
+  void SubmitMove(Id id) {
+    const BufferRef ref(id);
+    const auto nothing = [](const auto&) {};
+    switch (Below(4)) {
+      case 0:
+        return Expect(rig_->Start<BufferInfo>(verbs::Trim, ref), {{id}},
+                      nothing);
+      case 1: {
+        const Location side = AnySide();
+        return Expect(
+            rig_->Start<CopyResult>(verbs::Sync, ref, side, Below(2) == 0),
+            {{id}}, nothing);
+      }
+      case 2:
+        return Expect(rig_->Start<CopyResult>(verbs::Evict, ref, false), {{id}},
+                      nothing);
+      default: {
+        const NewBuffer place = AnyPlace();
+        const MigrateSpec spec{ref, place.kernel,
+                               place.mirrored ? place.location : std::nullopt,
+                               AnyDemand()};
+        return Expect(rig_->Start<CopyResult>(verbs::Migrate, spec),
+                      {{.buffer = id, .sided = spec.location.has_value()}},
+                      nothing);
+      }
+    }
+  }
+
+  void SubmitSwap(Id first) {
+    const Id second = AnyBuffer();
+    Expect(rig_->Start<BufferPair>(verbs::Swap, BufferRef(first),
+                                   BufferRef(second)),
+           {{first, {0, 0}}, {second}}, [=, this](const BufferPair&) {
+             std::swap(model_[first], model_[second]);
+           });
+  }
+
+  void SubmitAssign(Id from) {
+    const Id to = AnyBuffer();
+    const Pending<CopyResult> pending =
+        rig_->StartCopy({.source = BufferRef(from),
+                         .destination = BufferRef(to),
+                         .route = AnyDemand(),
+                         .assign = true});
+    // An interrupted one leaves the size as it was, and any of the bytes
+    // written.
+    replays_.emplace_back([=, this] {
+      const Reason reason = ReasonOf(rig_->Await(pending).status());
+      if (model_.contains(to) &&
+          (reason == Reason::kInterrupted || reason == Reason::kDeviceFailed)) {
+        std::ranges::fill(model_[to], kUndefined);
+      }
+    });
+    Expect(pending, {{from, {0, 0}}, {to, {}, true}},
+           [=, this](const CopyResult&) { model_[to] = model_[from]; });
+  }
+
+  // A view that is made, used by its name and freed, with no wait between.
+  void SubmitThroughView(Id id) {
+    const Range range{Below(model_[id].size() / 2 + 1),
+                      Below(model_[id].size() / 2 + 1)};
+    const std::string name = views_.emplace_back(absl::StrCat("v", names_++));
+    const Pending<BufferInfo> made = rig_->Start<BufferInfo>(
+        verbs::CreateView,
+        ViewSpec{.base = BufferRef(id), .name = name, .range = range});
+    const uint8_t value = random_();
+    const Pending<uint64_t> filled =
+        rig_->Start<uint64_t>(verbs::Fill, name, Range(), value);
+    const Pending<BufferInfo> freed =
+        rig_->Start<BufferInfo>(verbs::Free, name);
+    const auto exists = std::make_shared<bool>(false);
+    Expect(made, {{id, range}}, [=](const BufferInfo&) { *exists = true; });
+    submitted_ += 2;
+    replays_.emplace_back([=, this] {
+      const absl::Status status = rig_->Await(filled).status();
+      rig_->Await(freed).IgnoreError();
+      const Reason reason = ReasonOf(status);
+      if (!*exists) {
+        EXPECT_FALSE(status.ok());
+      } else if (status.ok() || reason == Reason::kDeviceFailed) {
+        Store(id, range.offset,
+              Bytes(*range.size, status.ok() ? value : kUndefined));
+      } else {
+        EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+      }
+    });
+  }
+
+  void SubmitRedescription(Id id) {
+    if (Below(2)) {
+      return Expect(rig_->Start<BufferInfo>(
+                        verbs::SetTensors, BufferRef(id),
+                        TensorSet{{{"none", 0, {.shape = {0}}}}, {{"k", "v"}}}),
+                    {{id}}, [](const BufferInfo& buffer) {
+                      EXPECT_EQ(buffer.tensor_count, 1U);
+                    });
+    }
+    const uint64_t rows = AnySize() / 6;
+    Expect(rig_->Start<BufferInfo>(verbs::Reshape, BufferRef(id),
+                                   Layout{ElementType::kInt16, {rows, 3}}),
+           {{id}},
+           [=, this](const BufferInfo&) { model_[id].resize(6 * rows); });
+  }
+
+  // Squares a matrix of one small number, written to either side, and reads
+  // that from either.
+  void SubmitMultiply() {
+    const auto matrix = [](float value) {
+      const std::vector<float> values(kEdge * kEdge, value);
+      return std::string(reinterpret_cast<const char*>(values.data()),
+                         values.size() * sizeof value);
+    };
+    const float value = Below(100);
+    const Pending<uint64_t> written =
+        rig_->StartWrite(BufferRef("a").On(AnySide()), 0, matrix(value));
+    const Pending<double> multiplied =
+        rig_->Start<double>(verbs::Multiply, MultiplySpec{"a", "a", "c"});
+    const Pending<std::string> read =
+        rig_->StartRead(BufferRef("c").On(AnySide()));
+    operations_.push_back(multiplied.operation);
+    submitted_ += 3;
+    replays_.emplace_back([=, this] {
+      const bool wrote = rig_->Await(written).ok();
+      const bool ran = rig_->Await(multiplied).ok();
+      const absl::StatusOr<std::string> product = rig_->Await(read);
+      if (wrote && ran && product.ok()) {
+        EXPECT_EQ(*product, matrix(kEdge * value * value));
+      }
+    });
+  }
+
   // Frees a buffer, or gives its name to another.
   void SubmitRemoval(Id id) {
     const Id heir = AnyBuffer();
@@ -343,7 +520,8 @@ for (const int device : account.devices()) EXPECT_EQ(account.allocator(device).d
   std::map<Id, Bytes> model_;
   int names_ = 0;
   std::string trace_;
-  // These four are about the current round.
+  // These five are about the current round.
+  std::vector<std::string> views_;
   std::vector<OperationPtr> operations_;
   std::vector<std::function<void()>> replays_;
   // Being freed or replaced, so that a later operation may not find them.

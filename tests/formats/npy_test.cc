@@ -3,7 +3,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/layout.h"
-#include "lib/ops/verbs.h"
 #include "tests/formats/files.h"
 
 namespace peercopy::formats {

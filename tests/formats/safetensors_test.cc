@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "lib/ops/verbs.h"
 #include "tests/formats/files.h"
 
 namespace peercopy::formats {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "lib/base/layout.h"
-#include "lib/ops/verbs.h"
 #include "tests/formats/files.h"
 
 namespace peercopy::formats {

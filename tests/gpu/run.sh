@@ -33,6 +33,15 @@ pytorch() {
   run_pytest torch_test.py
 }
 
+models() {
+  python3 -c 'import torch, transformers' 2>/dev/null || return "$skip"
+  run_pytest model_test.py
+}
+
+buffers() { PEERCOPY_PLATFORM=cuda run_pytest buffers_test.py; }
+
+remote() { PEERCOPY_PLATFORM=cuda run_pytest remote_test.py; }
+
 recovery() {
   ./takeover_test --gtest_filter='*Gpu*' --gtest_brief=1
   PEERCOPY_PLATFORM=cuda PEERCOPY_KILLS=50 run_pytest fault_test.py crash_test.py
@@ -58,7 +67,8 @@ round_trip() {
 }
 
 steps=("$@")
-((${#steps[@]} > 0)) || steps=(conformance batches large round_trip pytorch recovery sanitizer)
+((${#steps[@]} > 0)) ||
+  steps=(conformance batches large round_trip pytorch models buffers remote recovery sanitizer)
 if ! ldconfig -p | grep -q libcuda.so.1 && [[ ! -e /dev/nvidiactl ]]; then
   echo "0 passed, 0 failed, ${#steps[@]} skipped"
   exit

@@ -47,7 +47,7 @@ tools/package/tarball.sh "$2" "$version"
 if [[ -n $tests ]]; then
   ship tests "$built"/tests/engine/{batch,conformance,large,takeover}_test \
     "$built"/tests/{benchmarks/baselines,gpu/libfault.so}
-  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,crash_test}.py \
+  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,{buffers,crash,remote}_test}.py \
     tools/demo.sh "$out/tests/"
 fi
 echo "Made $out ($(du -sh "$out" | cut -f1))," "$2"/peercopy-*.tar.gz and "$2"/peercopy-*.whl
