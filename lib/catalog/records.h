@@ -26,9 +26,9 @@ struct Caller {
   // Names a request of that lease, so that what it was granted can be taken
   // back if the reply is lost with the worker.
   uint64_t tag = 0;
-  // Whether it is part of a running operation, whose claims stand in for its
-  // own.
-  bool nested = false;
+  // If set, the call is nested in this running operation, and has its claims
+  // and its place in the order.
+  Id within = 0;
 };
 
 struct KernelRecord {

@@ -18,6 +18,7 @@ namespace peercopy {
 // A copy or a batch. Its local ends are ids, which the operation has claimed,
 // and its remote ends are names without their peer.
 struct Shipment {
+  Id operation = 0;
   std::string peer;
   bool outbound = false;
   std::variant<CopySpec, BatchSpec> what;

@@ -146,12 +146,14 @@ uint64_t Engine::pending_operations() const {
 }
 
 Scope Engine::ScopeOf(const Operation& operation) {
-  return {operation.caller_, operation.id_, catalog_, ordering_,
-          watches_,          account_,      fabric_,  courier_};
+  return {operation.caller_, operation.place_in_order(),
+          catalog_,          ordering_,
+          watches_,          account_,
+          fabric_,           courier_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
-  const bool nested = operation.caller_.nested;
+  const bool nested = operation.caller_.within != 0;
   const bool releases = operation.verb_->releases();
   // What is pending may go on while the engine drains.
   if (drained_ || (!releases && (!nested || fabric_.health().failed()))) {
@@ -221,7 +223,7 @@ absl::Status Engine::EndPrelude(Operation& operation) {
 void Engine::NoteWrites(const Operation& operation) {
   for (const Access& write : operation.work_.overwrites) {
     if (!write.range.empty()) catalog_.NoteWrite(write.buffer);
-    watches_.NoteWrite(write.buffer, write.range, operation.id_);
+    watches_.NoteWrite(write.buffer, write.range, operation.place_in_order());
   }
 }
 

@@ -58,7 +58,7 @@ absl::StatusOr<Delivery> GrpcCourier::Carry(const Shipment& shipment,
   }
   // The peer holds on to a silent client for one timeout, and this end notices
   // within the second.
-  Pipeline pipeline({engine_, requests_, replies_}, *peer,
+  Pipeline pipeline({engine_, requests_, replies_, shipment.operation}, *peer,
                     2 * options_.client_timeout, progress);
   absl::StatusOr<Delivery> delivery = Haul(shipment, pipeline);
   if (!delivery.ok()) {

@@ -29,6 +29,7 @@ class Pipeline {
     Engine& engine;
     Budget& requests;
     Replies& replies;
+    Id operation;
   };
 
   // It gives up when nothing has moved for as long as `patience`.
@@ -47,7 +48,9 @@ class Pipeline {
         [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
           promise.set_value(std::move(result));
         });
-    if (verb.ok()) home_.engine.Submit({.nested = true}, *std::move(verb));
+    if (verb.ok()) {
+      home_.engine.Submit({.within = home_.operation}, *std::move(verb));
+    }
     absl::StatusOr<Result> result = verb.ok() ? future.get() : verb.status();
     result.ok() ? NoteLife() : BlameThisEnd(result.status());
     return result;

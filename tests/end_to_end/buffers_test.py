@@ -69,10 +69,11 @@ def test_a_mirror_goes_through_its_states_and_loses_no_partial_write(client):
     def state():
         return client.buffer("m").mirror
 
+    idle = device_bytes(client)
     mirror = client.alloc(3 * MIB, name="m", mirrored=True)
-    assert (state(), device_bytes(client)) == ("device-unallocated", 0)
+    assert (state(), device_bytes(client)) == ("device-unallocated", idle)
     client.write(mirror.side("host"), b"host")
-    assert (state(), device_bytes(client)) == ("device-unallocated", 0)
+    assert (state(), device_bytes(client)) == ("device-unallocated", idle)
     client.write(mirror.side("device"), b"device", offset=4)
     assert state() == "device-newer"
     client.write(mirror.side("host"), b"!", offset=10)
@@ -84,9 +85,10 @@ def test_a_mirror_goes_through_its_states_and_loses_no_partial_write(client):
 
 
 def test_evict_saves_or_discards_and_restore_brings_back(client):
+    idle = device_bytes(client)
     client.put("a", noise(5 * MIB))
     client.evict("a")
-    assert device_bytes(client) == 0 and client.get("a") == noise(5 * MIB)
+    assert device_bytes(client) == idle and client.get("a") == noise(5 * MIB)
     assert client.restore("a").bytes == 5 * MIB
     client.fill("a", 7)
     client.evict("a", discard=True)
@@ -157,7 +159,7 @@ def test_a_mapped_view_is_an_array_in_its_layout(local):
     with local.create_view(base, offset=4, dtype="int16", shape=(2, 3), strides=(1, 4)) as view:
         assert np.asarray(view.map()).tolist() == [[2, 6, 10], [3, 7, 11]]
         assert np.from_dlpack(view).tolist() == [[2, 6, 10], [3, 7, 11]]
-    before = base.capacity
+    before = local.buffer(base).capacity
     assert local.reshape(base, "bfloat16", (2, 5)).capacity == before
     assert (base.size, base.dtype, base.strides) == (20, "bfloat16", (5, 1))
 

@@ -25,6 +25,7 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
     accepted_ = scope.fabric.clock().Now();
+    shipment_.operation = scope.operation;
     if (route_ != RouteDemand::kAuto) {
       return Error(
           Reason::kRouteUnavailable,
