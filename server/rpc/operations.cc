@@ -155,7 +155,7 @@ absl::StatusOr<TrackedCopyPtr> OperationTable::Find(Id id) const {
   if (const auto found = copies_.find(id); found != copies_.end()) {
     return found->second;
   }
-if (engine_.MayBeEarlier(id)) {
+  if (engine_.MayBeEarlier(id)) {
     return Error(Reason::kOutcomeUnknown,
                  "operation %d is from before the daemon's worker was "
                  "replaced, and may or may not have taken effect",

@@ -215,11 +215,11 @@ TEST_F(Lifetime, WorkThatNeverFinishesIsFatalAndKeepsItsMemory) {
   EXPECT_FALSE(allocation.done());
   rig->AdvanceClock(FabricOptions().stall_limit);
   EXPECT_THAT(rig->Await(allocation),
-Fails(Reason::kDeviceFailed, "did not finish"));
-EXPECT_EQ(rig->UsedBytes(), baseline + kSize);
-rig->sim().InjectFatalError();
-ASSERT_OK(rig->ReplaceWorker());
-EXPECT_EQ(rig->UsedBytes(), baseline);
+              Fails(Reason::kDeviceFailed, "did not finish"));
+  EXPECT_EQ(rig->UsedBytes(), baseline + kSize);
+  rig->sim().InjectFatalError();
+  ASSERT_OK(rig->ReplaceWorker());
+  EXPECT_EQ(rig->UsedBytes(), baseline);
 }
 
 }  // namespace

@@ -64,14 +64,24 @@ def _match(target: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
+def _same(first: Any, second: Any) -> bool:
+    places = [(tensor.data_ptr(), tensor.stride()) for tensor in (first, second)]
+    return bool(first.dtype == second.dtype and (places[0] == places[1] or first.equal(second)))
+
+
 def install(module: Any, given: Mapping[str, Any], *, writable: bool) -> None:
     import torch
 
     found = _match(module, given)
     device = next((tensor.device for tensor in found.values()), None)
     parameters: dict[tuple[Any, ...], Any] = {}
+    firsts: dict[int, Any] = {}
     for name, old in tensors_of(module).items():
         tensor = found[name] if name in found else old.to(device)
+        # A file has a copy for each name of a tied weight.
+        first = firsts.setdefault(id(old), tensor)
+        if first is not tensor and _same(first, tensor):
+            tensor = first
         if isinstance(old, torch.nn.Parameter):
             # Names with the same memory get the same parameter, and so are tied.
             trains = (
@@ -98,6 +108,11 @@ def overwrite(target: Any, given: Mapping[str, Any]) -> None:
         ],
     )
     _refuse("these have no memory", [name for name in found if own[name].is_meta])
+    firsts = {id(own[name]): tensor for name, tensor in found.items()}
+    _refuse(
+        "these are tied here and differ in the set",
+        [name for name, tensor in found.items() if not _same(firsts[id(own[name])], tensor)],
+    )
     with torch.no_grad():
         for name, tensor in found.items():
             own[name].copy_(tensor)

@@ -10,11 +10,19 @@ namespace {
 class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
  public:
   OpenLeaseVerb(BufferRef hold, Done<OpenedLease> done)
-      : VerbReturning(std::move(done)), hold_(std::move(hold)) {}
+      : VerbReturning(std::move(done)),
+        hold_(std::move(hold)),
+        sided_(hold_, false) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    if (hold_.side) return sided_.AdmitWhole(scope, accesses);
     AwaitName(scope, hold_, accesses);
     return absl::OkStatus();
+  }
+
+  absl::Status Check(const Scope& scope, Work& work) override {
+    return hold_.side ? sided_.Check(scope, {0, 0}, work).status()
+                      : absl::OkStatus();
   }
 
   absl::Status Commit(const Scope& scope) override {
@@ -48,6 +56,8 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
 
  private:
   const BufferRef hold_;
+  // For bringing a side that is named up to date.
+  Target sided_;
 };
 
 class CloseLeaseVerb final : public VerbReturning<Id> {
