@@ -75,7 +75,8 @@ def daemon(path: Path, *flags: object) -> Iterator[peercopy.Client]:
 def tls_flags(folder: Path) -> list[object]:
     """One certificate, which vouches for itself, serves both ends."""
     cert, key = folder / "node.crt", folder / "node.key"
-    request = "openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=node -addext subjectAltName=IP:127.0.0.1"
+    request = "openssl req -x509 -newkey rsa:2048 -noenc -subj /CN=node"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
         [*request.split(), "-keyout", key, "-out", cert], check=True, capture_output=True
     )
