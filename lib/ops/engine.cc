@@ -141,7 +141,7 @@ uint64_t Engine::pending_operations() const {
 
 Scope Engine::ScopeOf(const Operation& operation) {
   return {operation.caller_, operation.id_, catalog_, ordering_,
-          watches_,          account_,      fabric_};
+          watches_,          meter_,        account_, fabric_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {

@@ -6,7 +6,9 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/container/inlined_vector.h"
@@ -14,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "lib/base/mutex.h"
 #include "lib/catalog/catalog.h"
+#include "lib/ops/meter.h"
 #include "lib/ops/ordering.h"
 #include "lib/ops/verb.h"
 #include "lib/ops/write_watches.h"
@@ -48,6 +51,15 @@ class Operation : private Ordering::Ticket {
   bool frees_memory_ = false;
 };
 using OperationPtr = std::shared_ptr<Operation>;
+
+// An operation that is moving bytes, as monitoring.proto describes it.
+struct RunningTransfer {
+  Id id = 0;
+  std::string source;
+  std::string destination;
+  uint64_t bytes_done = 0;
+  uint64_t bytes_total = 0;
+};
 
 // Takes every operation of one tenant the same way:
 //
@@ -91,6 +103,10 @@ class Engine {
     return look(catalog_);
   }
   uint64_t pending_operations() const ABSL_LOCKS_EXCLUDED(mutex_);
+  Meter ReadMeter() const ABSL_LOCKS_EXCLUDED(mutex_);
+  // Oldest first.
+  std::vector<RunningTransfer> ListTransfers(size_t most) const
+      ABSL_LOCKS_EXCLUDED(mutex_);
   // Whether callers that can wait should, to leave room for those that cannot.
   bool crowded() const { return crowded_; }
   Account& account() const { return account_; }
@@ -163,6 +179,7 @@ Id first_id_ = 0;
   Catalog catalog_ ABSL_GUARDED_BY(mutex_);
   Ordering ordering_ ABSL_GUARDED_BY(mutex_);
   WriteWatches watches_ ABSL_GUARDED_BY(mutex_){catalog_};
+  Meter meter_ ABSL_GUARDED_BY(mutex_);
   std::map<Id, OperationPtr> pending_ ABSL_GUARDED_BY(mutex_);
   // What each of the pending waits awaits, and its id.
   std::set<std::pair<Id, Id>> parked_ ABSL_GUARDED_BY(mutex_);

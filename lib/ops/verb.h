@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "lib/base/executor.h"
 #include "lib/catalog/catalog.h"
+#include "lib/ops/meter.h"
 #include "lib/ops/ordering.h"
 #include "lib/ops/write_watches.h"
 #include "lib/transfer/fabric.h"
@@ -25,6 +26,7 @@ struct Scope {
   Catalog& catalog;
   const Ordering& ordering;
   WriteWatches& watches;
+  Meter& meter;
   Account& account;
   Fabric& fabric;
 };

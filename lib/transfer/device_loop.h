@@ -46,6 +46,7 @@ class DeviceLoop {
   absl::Status AddInlet(std::shared_ptr<Inlet> inlet)
       ABSL_LOCKS_EXCLUDED(mutex_);
   void Wake() { sleeper_.Wake(); }
+  const StagingPool& staging() const { return workshop_.slots; }
 
   // Does what can be done without waiting, and says whether there was any.
   bool Poll() ABSL_LOCKS_EXCLUDED(mutex_);

@@ -95,6 +95,9 @@ class Fabric {
   Budget& descriptors() { return descriptors_; }
   Reaper& reaper() { return reaper_; }
   uint64_t staging_bytes() const { return staging_bytes_; }
+  const StagingPool& staging(int device) const {
+    return loops_[device]->staging();
+  }
   Health& health() { return health_; }
   Clock& clock() { return *runtime_.clock; }
   Executor& slow_executor() { return *runtime_.slow; }

@@ -6,6 +6,37 @@
 #include "lib/base/status.h"
 
 namespace peercopy {
+namespace {
+
+std::pair<int, int> DevicesOf(const Region& source, const Region& destination) {
+  return {source.lanes->device, destination.lanes->device};
+}
+
+Fallback FallbackFor(LinkState state) {
+  if (state == LinkState::kDisabled) return Fallback::kLinkDisabled;
+  return state == LinkState::kFailed ? Fallback::kLinkFailed
+                                     : Fallback::kLinkUnavailable;
+}
+
+}  // namespace
+
+std::string_view FallbackName(Fallback fallback) {
+  switch (fallback) {
+    case Fallback::kNone:
+      return "none";
+    case Fallback::kLinkUnavailable:
+      return "link_unavailable";
+    case Fallback::kLinkDisabled:
+      return "link_disabled";
+    case Fallback::kLinkFailed:
+      return "link_failed";
+    case Fallback::kAccessRefused:
+      return "access_refused";
+    case Fallback::kDeviceBusy:
+      return "device_busy";
+  }
+  return "unknown";
+}
 
 absl::StatusOr<RouteChoice> Router::Choose(const Region& source,
                                            const Region& destination,
@@ -22,16 +53,19 @@ absl::StatusOr<RouteChoice> Router::Choose(const Region& source,
                  source.location == Location::kHost ? "source" : "destination");
   }
   if (demand == RouteDemand::kStaged) {
-    return RouteChoice{Route::kStaged, "the caller asked for it"};
+    return RouteChoice{Route::kStaged, "the caller asked for it",
+                       Fallback::kNone, DevicesOf(source, destination)};
   }
   if (source.lanes->device == destination.lanes->device) {
     return WithinDevice(source, demand, size);
   }
   const Link& between = link(source.lanes->device, destination.lanes->device);
   if (between.state != LinkState::kVerified) {
-    return Stage(source, destination, demand, between.reason);
+    return Stage(source, destination, demand, FallbackFor(between.state),
+                 between.reason);
   }
-  return RouteChoice{Route::kPeer, between.reason};
+  return RouteChoice{Route::kPeer, between.reason, Fallback::kNone,
+                     DevicesOf(source, destination)};
 }
 
 RouteChoice Router::WithinDevice(const Region& source, RouteDemand demand,
@@ -41,9 +75,11 @@ RouteChoice Router::WithinDevice(const Region& source, RouteDemand demand,
   const Duration wait = contention_[source.lanes->device].wait();
   if (demand == RouteDemand::kAuto && size &&
       Duration(*size / kStagedBytesPerNanosecond) < wait) {
-    return {Route::kStaged, absl::StrCat("another process is computing on ",
-                                         DeviceOf(source).traits().info.kernel,
-                                         ", and staging does not wait for it")};
+    return {Route::kStaged,
+            absl::StrCat("another process is computing on ",
+                         DeviceOf(source).traits().info.kernel,
+                         ", and staging does not wait for it"),
+            Fallback::kDeviceBusy};
   }
   return {Route::kLocal, "on one device"};
 }
@@ -65,7 +101,7 @@ absl::Status Router::Grant(RouteChoice& choice, const Region& source,
     if (granted.ok()) continue;
     ASSIGN_OR_RETURN(
         choice,
-        Stage(source, destination, demand,
+        Stage(source, destination, demand, Fallback::kAccessRefused,
               Annotate(granted, "the destination refused access").message()));
     break;
   }
@@ -74,7 +110,7 @@ absl::Status Router::Grant(RouteChoice& choice, const Region& source,
 
 absl::StatusOr<RouteChoice> Router::Stage(const Region& source,
                                           const Region& destination,
-                                          RouteDemand demand,
+                                          RouteDemand demand, Fallback fallback,
                                           std::string_view cause) const {
   std::string reason =
       absl::StrFormat("no direct route from %s to %s: %s",
@@ -83,7 +119,8 @@ absl::StatusOr<RouteChoice> Router::Stage(const Region& source,
   if (demand == RouteDemand::kDirect) {
     return MakeError(Reason::kRouteUnavailable, reason);
   }
-  return RouteChoice{Route::kStaged, std::move(reason)};
+  return RouteChoice{Route::kStaged, std::move(reason), fallback,
+                     DevicesOf(source, destination)};
 }
 
 }  // namespace peercopy

@@ -3,6 +3,8 @@
 
 #include <deque>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "lib/transfer/contention.h"
@@ -11,9 +13,23 @@
 
 namespace peercopy {
 
+// Why a copy is staged although its caller did not ask for that.
+enum class Fallback {
+  kNone,
+  kLinkUnavailable,
+  kLinkDisabled,
+  kLinkFailed,
+  kAccessRefused,
+  kDeviceBusy,
+};
+std::string_view FallbackName(Fallback fallback);
+
 struct RouteChoice {
   Route route = Route::kHost;
   std::string reason;
+  Fallback fallback = Fallback::kNone;
+  // Those of the source and the destination, if the bytes go between two.
+  std::pair<int, int> devices;
 };
 
 // Chooses routes, from the links' states and how busy each device is. Thread
@@ -54,7 +70,7 @@ class Router {
                            std::optional<uint64_t> size) const;
   absl::StatusOr<RouteChoice> Stage(const Region& source,
                                     const Region& destination,
-                                    RouteDemand demand,
+                                    RouteDemand demand, Fallback fallback,
                                     std::string_view cause) const;
 
   const Platform& platform_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "lib/base/batch_shape.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
@@ -130,13 +131,16 @@ class BatchVerb final : public VerbReturning<CopyResult> {
       step.strands.push_back(
           {from.storage, to.storage, table->segments(index)});
       step.size += table->bytes(index);
-      result().bytes += table->bytes(index);
+      result().bytes += leg_bytes_.emplace_back(table->bytes(index));
     }
     NarrowWrites(*table, work.overwrites);
     return absl::OkStatus();
   }
 
   absl::Status Commit(const Scope& scope) override {
+    for (size_t index = 0; index < leg_bytes_.size(); ++index) {
+      scope.meter.AddBytes(choices_[index], leg_bytes_[index]);
+    }
     const auto slowest =
         std::ranges::max_element(choices_, {}, [](const RouteChoice& choice) {
           return std::pair(choice.route == Route::kStaged, choice.route);
@@ -147,6 +151,9 @@ class BatchVerb final : public VerbReturning<CopyResult> {
     result().route = choice.route;
     result().reason = std::move(choice.reason);
     result().seconds = Seconds(scope.fabric.clock().Now() - accepted_);
+    scope.meter.AddCopies(choice,
+                          origin_ == Origin::kSeparateCopies ? segments_ : 1,
+                          result().seconds);
     result().counter_value = raiser_.Commit(scope);
     return absl::OkStatus();
   }
@@ -220,6 +227,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
   // One of each for each part.
   std::vector<BatchLeg> legs_;
   std::vector<RouteChoice> choices_;
+  absl::InlinedVector<uint64_t, 2> leg_bytes_;
   Instant accepted_;
 };
 

@@ -59,6 +59,7 @@ absl::StatusOr<CopyResult> Destination::Commit(const Scope& scope,
                                                Instant accepted) {
   CopyResult result{choice_.route, std::move(choice_.reason), size_,
                     Seconds(scope.fabric.clock().Now() - accepted)};
+  scope.meter.AddCopy(choice_, size_, result.seconds);
   if (draft_) {
     ASSIGN_OR_RETURN(result.new_buffer, draft_->Commit(scope));
   }

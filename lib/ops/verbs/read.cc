@@ -15,6 +15,7 @@ class ReadVerb final : public VerbReturning<uint64_t> {
         target_(spec_.buffer, false, spec_.lease) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    accepted_ = scope.fabric.clock().Now();
     return target_.Admit(scope, spec_.range, accesses);
   }
 
@@ -34,9 +35,16 @@ class ReadVerb final : public VerbReturning<uint64_t> {
     return absl::OkStatus();
   }
 
+  absl::Status Commit(const Scope& scope) override {
+    scope.meter.AddCopy({Route::kHost}, result(),
+                        Seconds(scope.fabric.clock().Now() - accepted_));
+    return absl::OkStatus();
+  }
+
  private:
   ReadSpec spec_;
   Target target_;
+  Instant accepted_;
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <utility>
+#include <variant>
 
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
@@ -16,9 +17,11 @@ class WriteVerb final : public VerbReturning<uint64_t> {
       : VerbReturning(std::move(done)),
         target_(std::move(buffer), true),
         range_(range),
+        fills_(std::holds_alternative<FillValue>(source)),
         source_(std::move(source)) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+    accepted_ = scope.fabric.clock().Now();
     return target_.Admit(scope, range_, accesses);
   }
   absl::Status Check(const Scope& scope, Work& work) override {
@@ -28,11 +31,19 @@ class WriteVerb final : public VerbReturning<uint64_t> {
         {std::move(source_), std::move(to.region), to.range.size()});
     return absl::OkStatus();
   }
+  absl::Status Commit(const Scope& scope) override {
+    if (fills_) return absl::OkStatus();
+    scope.meter.AddCopy({Route::kHost}, result(),
+                        Seconds(scope.fabric.clock().Now() - accepted_));
+    return absl::OkStatus();
+  }
 
  private:
   Target target_;
   const Range range_;
+  const bool fills_;
   Source source_;
+  Instant accepted_;
 };
 
 }  // namespace
