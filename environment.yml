@@ -23,6 +23,7 @@ dependencies:
   - indicators=2.3
   - nlohmann_json=3.12
   - tomlplusplus=3.3
+  - prometheus-cpp=1.3
   - xxhash=0.8.3
   - eigen=5.0
   - nanobind=2.12
@@ -30,6 +31,7 @@ dependencies:
   # Tests.
   - gtest=1.18
   - grpcurl=1.9.3
+  - prometheus=2.34
   - python=3.12
   - grpcio=1.78.1
   - protobuf=6.33.5

@@ -67,6 +67,20 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "monitoring",
+    srcs = [
+        "peercopy/v1/monitoring.grpc.pb.cc",
+        "peercopy/v1/monitoring.pb.cc",
+    ],
+    hdrs = [
+        "peercopy/v1/monitoring.grpc.pb.h",
+        "peercopy/v1/monitoring.pb.h",
+    ],
+    includes = ["."],
+    deps = ["@conda//:grpc"],
+)
+
 generate_proto(
     name = "health_cpp",
     srcs = ["grpc/health/v1/health.proto"],

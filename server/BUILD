@@ -15,8 +15,19 @@ cc_library(
         "//lib/ops",
         "//lib/wire",
         "//proto:health_descriptor",
+        "//proto:monitoring",
         "@conda//:grpc_reflection",
         "@conda//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = glob(["metrics/*.cc"]),
+    hdrs = glob(["metrics/*.h"]),
+    deps = [
+        ":server",
+        "@conda//:prometheus",
     ],
 )
 
@@ -25,6 +36,7 @@ cc_binary(
     srcs = glob(["worker/*"]),
     visibility = ["//visibility:public"],
     deps = [
+        ":metrics",
         ":server",
         "//lib/base:flags",
         "//lib/device/cuda",

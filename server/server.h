@@ -34,6 +34,8 @@ class Server {
   void Stop();
   void HandOver();
 
+  const Tenants& tenants() const { return *tenants_; }
+
  private:
   explicit Server(const ServerOptions& options);
   void Drain(const absl::Status& why);

@@ -68,6 +68,7 @@ def _conda_environment(ctx):
         _library(ctx, prefix, "utf8", ["utf8_range.h", "utf8_validity.h"], ["-lutf8_validity"]),
         _library(ctx, prefix, "openssl", ["openssl"], ["-lssl", "-lcrypto"]),
         _library(ctx, prefix, "xxhash", ["xxhash.h"], ["-lxxhash"]),
+        _library(ctx, prefix, "prometheus", ["prometheus"], ["-lprometheus-cpp-pull", "-lprometheus-cpp-core"]),
         _library(ctx, prefix, "cli11", ["CLI"]),
         _library(ctx, prefix, "indicators", ["indicators"]),
         _library(ctx, prefix, "json", ["nlohmann"]),

@@ -8,7 +8,9 @@ cc_binary(
     deps = [
         "//client/bench",
         "//client/cpp:client",
+        "//client/cpp:monitor",
         "//lib/base:flags",
+        "//lib/cuda",
         "//lib/wire",
         "@conda//:indicators",
         "@conda//:json",

@@ -10,6 +10,8 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "client/cli/command.h"
+#include "client/cli/doctor.h"
+#include "client/cli/top.h"
 #include "lib/base/flags.h"
 #include "lib/base/status.h"
 #include "lib/wire/transport.h"
@@ -90,6 +92,10 @@ int Main(int argc, char** argv) {
 
   Commands commands;
   AddInfoCommands(app, commands);
+  AddTopCommand(app, commands);
+  const CLI::App* doctor = app.add_subcommand(
+      "doctor",
+      "Check the driver, links, pinning and limits, and say what to fix");
   AddKernelCommands(app, commands);
   AddBufferCommands(app, commands);
   AddTransferCommands(app, commands);
@@ -106,11 +112,11 @@ int Main(int argc, char** argv) {
   const Interrupts interrupts;
   Output output(json);
   const auto run = [&]() -> absl::Status {
+    CallOptions call = timeout ? CallOptions::Timeout(*timeout) : CallOptions();
+    call.stop = interrupts.token();
+    if (doctor->parsed()) return RunDoctor(client_options, call, output);
     ASSIGN_OR_RETURN(Client client, Client::Connect(client_options));
-    Session session{std::move(client),
-                    timeout ? CallOptions::Timeout(*timeout) : CallOptions(),
-                    output};
-    session.call.stop = interrupts.token();
+    Session session{std::move(client), std::move(call), output};
     session.call.progress = [&output](uint64_t done, uint64_t total) {
       output.ShowProgress(done, total);
     };

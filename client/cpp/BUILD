@@ -20,6 +20,21 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "monitor",
+    srcs = [
+        "line.h",
+        "monitor/monitor.cc",
+    ],
+    hdrs = ["monitor/monitor.h"],
+    visibility = ["//client/cli:__pkg__"],
+    deps = [
+        ":client",
+        "//lib/wire",
+        "//proto:monitoring",
+    ],
+)
+
 cc_binary(
     name = "libpeercopy.so",
     linkopts = ["-Wl,-soname,libpeercopy.so"],

@@ -35,6 +35,7 @@ class Line {
        const std::shared_ptr<grpc::ChannelCredentials>& credentials);
 
   Stub& stub() const { return *stub_; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
   const ClientOptions& options() const { return options_; }
 
   // Waits until it is open. A call that fails after this may have been sent.

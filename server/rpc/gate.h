@@ -50,6 +50,9 @@ class Gate final : public v1::PeerCopyService::CallbackService {
                        const v1::ListTenantsRequest* request,
                        v1::ListTenantsResponse* response) override;
 
+  // Whose the call is. It counts as one of theirs until it ends.
+  absl::StatusOr<Tenant*> Admit(CallContext& context) const;
+
  private:
   template <typename Base>
   struct Refusal final : Base {
@@ -68,7 +71,6 @@ class Gate final : public v1::PeerCopyService::CallbackService {
   }
 
   absl::StatusOr<std::string_view> Identify(const CallContext& context) const;
-  absl::StatusOr<Tenant*> Admit(CallContext& context) const;
 
   Tenants& tenants_;
   const std::string tenant_;

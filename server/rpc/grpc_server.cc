@@ -8,6 +8,7 @@
 #include "grpcpp/server_builder.h"
 #include "lib/wire/tls.h"
 #include "server/rpc/gate.h"
+#include "server/rpc/monitoring_service.h"
 
 namespace peercopy {
 namespace {
@@ -47,6 +48,8 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   auto made = absl::WrapUnique(new GrpcServer);
   made->gate_ = std::make_unique<Gate>(tenants, tenant, refusal);
+  made->monitoring_ =
+      std::make_unique<MonitoringService>(*made->gate_, tenants);
   grpc::ServerBuilder builder;
   Configure(builder, tenants.options());
   if (!refusal.ok()) {
@@ -56,6 +59,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, 500);
   }
   builder.RegisterService(made->gate_.get());
+  builder.RegisterService(made->monitoring_.get());
   builder.SetContextAllocator(Gate::NewContextAllocator());
   builder.experimental().AddPassiveListener(
       wire::ServerCredentials(tenant.empty() ? tenants.options().tls

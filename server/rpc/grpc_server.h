@@ -17,6 +17,7 @@ class Server;
 namespace peercopy {
 
 class Gate;
+class MonitoringService;
 class Tenants;
 
 // gRPC for the connections of one entrance. A call cannot tell which listener
@@ -41,6 +42,7 @@ class GrpcServer {
   GrpcServer();
 
   std::unique_ptr<Gate> gate_;
+  std::unique_ptr<MonitoringService> monitoring_;
   std::unique_ptr<grpc::experimental::PassiveListener> listener_;
   std::unique_ptr<grpc::Server> server_;
 };

@@ -14,6 +14,7 @@
 #include "lib/catalog/journal.h"
 #include "lib/device/selection.h"
 #include "lib/wire/tls.h"
+#include "server/metrics/exporter.h"
 #include "server/worker/sockets.h"
 
 namespace peercopy {
@@ -88,6 +89,7 @@ absl::Status Prepare(const Settings& settings, KeeperLink& keeper) {
   if (!settings.server.tls.empty()) {
     RETURN_IF_ERROR(wire::CheckTlsFiles(settings.server.tls));
   }
+  RETURN_IF_ERROR(Exporter::Check(settings.metrics, keeper));
   ASSIGN_OR_RETURN(const UniqueFd config, MakeMemoryFile(settings.config_text));
   return PrepareSockets(settings, keeper, [&] {
     return keeper.Put(kSettingsKey, fixed, config.get());

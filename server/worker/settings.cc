@@ -62,12 +62,17 @@ void AddDaemonOptions(CLI::App& app, Settings& settings) {
 
 void AddNetworkOptions(CLI::App& app, Settings& settings,
                        std::vector<std::string>& operators) {
+  const auto check_address = [](const std::string& address) {
+    return std::string(SplitHostPort(address).status().message());
+  };
+  app.add_option("--metrics", settings.metrics,
+                 "Serve Prometheus metrics, to anyone who can reach the port")
+      ->type_name("HOST:PORT")
+      ->check(check_address);
   app.add_option("--listen", settings.listen,
                  "Also serve gRPC on the network, with mutual TLS")
       ->type_name("HOST:PORT")
-      ->check([](const std::string& address) {
-        return std::string(SplitHostPort(address).status().message());
-      });
+      ->check(check_address);
   AddTlsFiles(app, settings.server.tls);
   app.add_option("--operator", operators,
                  "A name in client certificates that have the operator's "

@@ -35,6 +35,7 @@ struct Settings {
   std::vector<std::string> devices;
   std::string listen;
   bool insecure = false;
+  std::string metrics;
   std::vector<TenantSettings> tenants;
   FabricOptions fabric;
   ServerOptions server;

@@ -67,6 +67,11 @@ absl::Status Worker::Run(std::string_view task) {
                    TakeSockets(settings_, keeper_));
   ASSIGN_OR_RETURN(server_,
                    Server::Create(std::move(entrances), settings_.server));
+  if (const absl::Status metrics = ServeMetrics(); !metrics.ok()) {
+    if (task == keeping::kStart) return metrics;
+    // By now there are buffers, which matter more.
+    LOG(ERROR) << metrics.message() << "; SIGHUP tries again";
+  }
   // Otherwise clients wait at the sockets, and notice no more than a pause.
   if (task == keeping::kRecover) {
     server_->ReportFailure(keeper_.Text(keeping::kFailureKey));
@@ -102,6 +107,12 @@ absl::Status Worker::Run(std::string_view task) {
   Leave(AwaitSignal(started_ +
                     milliseconds(keeper_.Number(keeping::kBackOffKey))));
   return failure;
+}
+
+absl::Status Worker::ServeMetrics() {
+  ASSIGN_OR_RETURN(exporter_, Exporter::Start(settings_.metrics,
+                                              server_->tenants(), keeper_));
+  return absl::OkStatus();
 }
 
 absl::Status Worker::TakeOver() {

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "lib/ops/engine.h"
+#include "server/metrics/exporter.h"
 #include "server/server.h"
 #include "server/worker/keeper_link.h"
 #include "server/worker/settings.h"
@@ -26,6 +27,7 @@ class Worker {
   absl::Status Run(std::string_view task);
 
  private:
+  absl::Status ServeMetrics();
   absl::Status TakeOver();
   absl::Status AddTenant(const std::string& name, Quota quota);
   // Gives the signal, or 0 at `until`.
@@ -38,6 +40,7 @@ class Worker {
   std::unique_ptr<Fabric> fabric_;
   std::vector<std::unique_ptr<Engine>> engines_;
   std::unique_ptr<Server> server_;
+  std::unique_ptr<Exporter> exporter_;
 };
 
 }  // namespace peercopy

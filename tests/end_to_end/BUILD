@@ -11,5 +11,5 @@
         "//tools:shipped",
         "@conda//:bin/grpcurl",
         "@conda//:bin/python",
-    ],
+    ] + (["//:docs/monitoring.md"] if source == "monitoring_test.py" else []),
 ) for source in glob(["*_test.py"])]

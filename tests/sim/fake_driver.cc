@@ -3,10 +3,10 @@
 // documentation: work runs only when it is waited for, and a misuse is an
 // error.
 //
-// FAKE_CUDA picks a fault: broken, no-vmm, missing-symbol, gpu0-forbidden or
-// one-gpu. While $FAKE_CUDA_FAULTS holds a file of that name, the fault is
-// broken, hang or illegal-address. Tests play a client's device work with the
-// functions at the end.
+// FAKE_CUDA picks a fault: broken, no-vmm, missing-symbol, gpu0-forbidden,
+// lossy-link or one-gpu. While $FAKE_CUDA_FAULTS holds a file of that name, the
+// fault is broken, hang, no-pinning or illegal-address. Tests play a client's
+// device work with the functions at the end.
 
 #include <cuda.h>
 #include <fcntl.h>
@@ -379,6 +379,7 @@ const std::map<std::string_view, void*> kFunctions = {
         cuMemHostRegister,
         (void* data, size_t size, unsigned flags) {
           if (current.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+          if (Mode("no-pinning")) return CUDA_ERROR_OPERATING_SYSTEM;
           const bool portable = (flags & CU_MEMHOSTREGISTER_PORTABLE) != 0;
           return Track(reinterpret_cast<CUdeviceptr>(data), size,
                        portable ? kEveryDevice : 1 << current.back()->device);
@@ -401,6 +402,10 @@ const std::map<std::string_view, void*> kFunctions = {
     FAKE(
         cuMemcpyAsync,
         (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+          // Only a peer's memory is within reach of exactly both devices.
+          if (Around(to).second.devices == 0b11 && Mode("lossy-link")) {
+            return CUDA_SUCCESS;
+          }
           return Queue(stream,
                        Reaches(stream, to, size) && Reaches(stream, from, size),
                        [=] { std::memcpy(Pointer(to), Pointer(from), size); });
