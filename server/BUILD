@@ -18,8 +18,19 @@ cc_library(
         "//lib/ops",
         "//lib/wire",
         "//proto:health_descriptor",
+        "//proto:monitoring",
         "@conda//:grpc_reflection",
         "@conda//:xxhash",
+    ],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = glob(["metrics/*.cc"]),
+    hdrs = glob(["metrics/*.h"]),
+    deps = [
+        ":server",
+        "@conda//:prometheus",
     ],
 )
 
@@ -28,6 +39,7 @@ cc_binary(
     srcs = glob(["worker/*"]),
     visibility = ["//visibility:public"],
     deps = [
+        ":metrics",
         ":server",
         "//lib/base:flags",
         "//lib/device/cuda",

@@ -148,8 +148,9 @@ uint64_t Engine::pending_operations() const {
 Scope Engine::ScopeOf(const Operation& operation) {
   return {operation.caller_, operation.place_in_order(),
           catalog_,          ordering_,
-          watches_,          account_,
-          fabric_,           courier_};
+          watches_,          meter_,
+          account_,          fabric_,
+          courier_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {

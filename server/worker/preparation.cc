@@ -16,6 +16,7 @@
 #include "lib/catalog/journal.h"
 #include "lib/device/selection.h"
 #include "lib/wire/tls.h"
+#include "server/metrics/exporter.h"
 #include "server/worker/sockets.h"
 
 namespace peercopy {
@@ -120,6 +121,7 @@ absl::Status Prepare(const Settings& settings, KeeperLink& keeper) {
     RETURN_IF_ERROR(CheckAgainstDevices(settings, keeper));
   }
   RETURN_IF_ERROR(CheckTls(settings));
+  RETURN_IF_ERROR(Exporter::Check(settings.metrics, keeper));
   ASSIGN_OR_RETURN(const UniqueFd config, MakeMemoryFile(settings.config_text));
   return PrepareSockets(settings, keeper, [&] {
     return keeper.Put(kSettingsKey, fixed, config.get());

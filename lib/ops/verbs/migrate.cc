@@ -75,6 +75,7 @@ class MigrateVerb final : public VerbReturning<CopyResult> {
     result() = {choice_.route, std::move(choice_.reason), moves_ ? size_ : 0,
                 Seconds(scope.fabric.clock().Now() - accepted_),
                 scope.catalog.Describe(**target_.Find(scope))};
+    if (moves_) scope.meter.AddCopy(choice_, size_, result().seconds);
     return absl::OkStatus();
   }
 

@@ -80,6 +80,7 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
                        draft_->TakeOver(scope, result().new_buffer->id));
     }
     result().seconds = Seconds(scope.fabric.clock().Now() - accepted_);
+    scope.meter.AddCopy({Route::kRemote}, result().bytes, result().seconds);
     result().counter_value = raiser_.Commit(scope);
     return absl::OkStatus();
   }

@@ -32,6 +32,8 @@ class SyncVerb final : public VerbReturning<CopyResult> {
 
   absl::Status Check(const Scope& scope, Work& work) override {
     ASSIGN_OR_RETURN(const BufferRecord* owner, target_.FindOwner(scope));
+    // A prelude is not admitted.
+    if (accepted_ == Instant()) accepted_ = scope.fabric.clock().Now();
     RETURN_IF_ERROR(RefuseIfLent(*owner, "mirrored"));
     if (goal_.evicts && owner->location == Location::kDevice) {
       RETURN_IF_ERROR(RefuseIfFixed(scope, *owner, "evicted"));
@@ -68,6 +70,7 @@ class SyncVerb final : public VerbReturning<CopyResult> {
         copies_ ? "an end is in host memory" : "nothing had to be moved",
         copies_ ? size_ : 0, Seconds(scope.fabric.clock().Now() - accepted_),
         scope.catalog.Describe(**target_.Find(scope))};
+    if (copies_) scope.meter.AddCopy({Route::kHost}, size_, result().seconds);
     return absl::OkStatus();
   }
 
