@@ -29,6 +29,13 @@ std::string HowMoved(const Moved& moved, double seconds) {
                           : "shared memory");
 }
 
+absl::Status RefuseMirrored(const NewBuffer& existing) {
+  if (!existing.mirrored) return absl::OkStatus();
+  return Error(Reason::kInvalidRequest,
+               "--mirrored is for a new buffer; `sync --host` makes a mirror "
+               "of an existing one");
+}
+
 void PrintStored(Output& output, const std::string& name, const Stored& stored,
                  Instant start) {
   const double seconds = Seconds(Clock().Now() - start);
@@ -62,6 +69,7 @@ struct Put {
     const Instant start = Clock().Now();
     Stored stored;
     if (in_place || offset || side) {
+      RETURN_IF_ERROR(RefuseMirrored(buffer));
       ASSIGN_OR_RETURN(stored.buffer,
                        client.GetBuffer(ParseRef(buffer.name), session.call));
       ASSIGN_OR_RETURN(
@@ -210,6 +218,7 @@ struct Copy {
                   .assign = assign,
                   .through = ParseRef(through)};
     if (in_place || assign || source_offset || destination_offset || size) {
+      RETURN_IF_ERROR(RefuseMirrored(destination));
       spec.destination = ParseRef(destination.name);
     } else {
       spec.new_buffer = destination;

@@ -142,10 +142,33 @@ absl::StatusOr<CopyResult> RunOverGrpc(
   return last.ok() || absl::IsCancelled(result.status()) ? last : result;
 }
 
+// The daemon orders no later call after a copy between daemons, so that one is
+// waited for here.
+class EndedCopy final : public CopyInFlight {
+ public:
+  explicit EndedCopy(absl::StatusOr<CopyResult> result)
+      : result_(std::move(result)) {}
+
+  bool Done() override { return true; }
+  absl::StatusOr<CopyResult> Wait(const CallOptions& /*options*/) override {
+    return result_;
+  }
+  absl::StatusOr<CopyResult> Cancel(const CallOptions& /*options*/) override {
+    return result_;
+  }
+
+ private:
+  const absl::StatusOr<CopyResult> result_;
+};
+
 }  // namespace
 
 absl::StatusOr<PendingCopy> Client::StartCopy(
     const CopySpec& spec, const CallOptions& options) const {
+  if (IsRemote(spec)) {
+    ASSIGN_OR_RETURN(CopyResult result, Copy(spec, options));
+    return PendingCopy(std::make_shared<EndedCopy>(std::move(result)));
+  }
   std::unique_ptr<CopySpec> resolved;
   ASSIGN_OR_RETURN(const CopySpec* checked, Check(spec, resolved));
   std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options);
@@ -171,6 +194,10 @@ absl::StatusOr<CopyResult> Client::Copy(const CopySpec& spec,
 
 absl::StatusOr<PendingCopy> Client::StartBatch(
     const BatchSpec& spec, const CallOptions& options) const {
+  if (IsRemote(spec)) {
+    ASSIGN_OR_RETURN(CopyResult result, CopyBatch(spec, options));
+    return PendingCopy(std::make_shared<EndedCopy>(std::move(result)));
+  }
   RETURN_IF_ERROR(Check(spec));
   Started copy;
   if (std::shared_ptr<LocalChannel> channel = RingFor(*connection_, options)) {

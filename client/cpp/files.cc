@@ -12,6 +12,50 @@
 #include "peercopy/client.h"
 
 namespace peercopy {
+namespace {
+
+using Pieces = absl::Span<const formats::OutputPiece>;
+
+// The pieces that one read serves, having only padding between them.
+Pieces RunAtStart(Pieces pieces) {
+  const auto* last = std::ranges::adjacent_find(
+      pieces,
+      [](const formats::OutputPiece& piece, const formats::OutputPiece& next) {
+        return piece.convert || next.convert || !next.header.empty() ||
+               next.range.begin < piece.range.end ||
+               next.range.begin - piece.range.end >= kTensorAlignment;
+      });
+  return pieces.subspan(0, last - pieces.begin() + 1);
+}
+
+// Takes the bytes of a run, and writes those of its pieces from `position` on,
+// which it moves to their end.
+ByteSink WithoutPadding(Pieces run, const ByteSink& file, uint64_t& position) {
+  std::vector<uint64_t> places;
+  for (const formats::OutputPiece& piece : run) {
+    places.push_back(std::exchange(position, position + piece.range.size()));
+  }
+  return {
+      file.in_order,
+      [run, &file, places = std::move(places)](
+          uint64_t offset, std::string_view bytes,
+          const CallOptions& options) -> absl::Status {
+        const uint64_t begin = run.front().range.begin + offset;
+        const auto* piece = std::ranges::upper_bound(
+            run, begin, {},
+            [](const formats::OutputPiece& one) { return one.range.end; });
+        for (; piece != run.end() && piece->range.begin < begin + bytes.size();
+             ++piece) {
+          const uint64_t from = std::max(begin, piece->range.begin);
+          RETURN_IF_ERROR(file.write(
+              places[piece - run.begin()] + from - piece->range.begin,
+              bytes.substr(from - begin, piece->range.end - from), options));
+        }
+        return absl::OkStatus();
+      }};
+}
+
+}  // namespace
 
 absl::StatusOr<Stored> Client::Load(const std::string& path, NewBuffer buffer,
                                     std::optional<ElementType> text_type,
@@ -60,6 +104,11 @@ absl::StatusOr<Moved> Client::Save(const BufferRef& buffer,
   const ByteSink sink = file->sink();
   uint64_t written = 0;
   const auto append = [&](std::string_view bytes) {
+    // Printing a large array takes long.
+    RETURN_IF_ERROR(CheckCall(steps));
+    if (steps.interrupted && steps.interrupted()) {
+      return absl::CancelledError("interrupted");
+    }
     return sink.write(std::exchange(written, written + bytes.size()), bytes,
                       steps);
   };
@@ -79,23 +128,20 @@ absl::StatusOr<Moved> Client::Save(const BufferRef& buffer,
     moved.bytes += before;
     return absl::OkStatus();
   };
-  for (const formats::OutputPiece& piece : pieces) {
-    RETURN_IF_ERROR(append(piece.header));
-    const uint64_t size = piece.range.size();
-    if (piece.convert) {
-      const auto bytes = std::make_unique_for_overwrite<char[]>(size);
+  for (absl::Span<const formats::OutputPiece> rest = pieces; !rest.empty();) {
+    const formats::OutputPiece& first = rest.front();
+    const absl::Span<const formats::OutputPiece> run = RunAtStart(rest);
+    rest.remove_prefix(run.size());
+    RETURN_IF_ERROR(append(first.header));
+    const ByteRange range{first.range.begin, run.back().range.end};
+    if (first.convert) {
+      const auto bytes = std::make_unique_for_overwrite<char[]>(range.size());
       RETURN_IF_ERROR(
-          read(piece.range, ByteSink::IntoMemory({bytes.get(), size})));
-      RETURN_IF_ERROR(piece.convert({bytes.get(), size}, append));
-      continue;
+          read(range, ByteSink::IntoMemory({bytes.get(), range.size()})));
+      RETURN_IF_ERROR(first.convert({bytes.get(), range.size()}, append));
+    } else {
+      RETURN_IF_ERROR(read(range, WithoutPadding(run, sink, written)));
     }
-    const uint64_t start = std::exchange(written, written + size);
-    RETURN_IF_ERROR(read(
-        piece.range,
-        {sink.in_order,
-         [&](uint64_t offset, std::string_view bytes, const CallOptions& call) {
-           return sink.write(start + offset, bytes, call);
-         }}));
   }
   RETURN_IF_ERROR(file->Commit());
   return moved;

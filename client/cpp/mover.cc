@@ -110,18 +110,23 @@ absl::StatusOr<Stored> Mover::Put(const NewBuffer& spec,
 absl::StatusOr<NewBuffer> Mover::PlaceFor(const NewBuffer& spec,
                                           const CallOptions& options,
                                           bool* replaces) const {
-  NewBuffer place = spec;
-  place.name.clear();
-  if (spec.name.empty()) return place;
-  const absl::StatusOr<BufferInfo> old = client_.GetBuffer(spec.name, options);
-  if (absl::IsNotFound(old.status())) return place;
-  RETURN_IF_ERROR(old.status());
-  if (replaces != nullptr) *replaces = true;
-  if (!spec.kernel.empty()) return place;
-  place.kernel = old->kernel;
-  place.location = spec.location.value_or(old->location);
-  place.mirrored |= old->mirror && !spec.location;
-  return place;
+  absl::StatusOr<BufferInfo> old = absl::NotFoundError("");
+  if (!spec.name.empty()) old = client_.GetBuffer(spec.name, options);
+  if (!old.ok() && !absl::IsNotFound(old.status())) return old.status();
+  if (replaces != nullptr) *replaces = old.ok();
+  return PlaceLike(spec, old);
+}
+
+NewBuffer PlaceLike(NewBuffer spec, const absl::StatusOr<BufferInfo>& old) {
+  spec.name.clear();
+  if (old.ok() && spec.kernel.empty()) {
+    spec.kernel = old->kernel;
+    spec.mirrored |= old->mirror && !spec.location;
+    spec.location = spec.location.value_or(old->location);
+  }
+  // It is about to be written, so it needs a side.
+  if (spec.mirrored && !spec.location) spec.location = Location::kDevice;
+  return spec;
 }
 
 // The draft itself tells whether a publication that was cut off took effect.
@@ -154,9 +159,6 @@ absl::StatusOr<Stored> Mover::Replace(const NewBuffer& spec, uint64_t size,
   const CallOptions steps = ForSteps(options);
   bool replaces = false;
   ASSIGN_OR_RETURN(NewBuffer unnamed, PlaceFor(spec, steps, &replaces));
-  if (unnamed.mirrored && !unnamed.location) {
-    unnamed.location = Location::kDevice;
-  }
   std::shared_ptr<LocalChannel> channel;
   std::optional<Lease> lease;
   if (publishes) {

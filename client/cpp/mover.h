@@ -11,6 +11,10 @@
 
 namespace peercopy {
 
+// `spec` without its name, and with what it leaves open taken from the `old`
+// buffer of that name, if there is one.
+NewBuffer PlaceLike(NewBuffer spec, const absl::StatusOr<BufferInfo>& old);
+
 // A client's ways to move data between its buffers and any source or sink.
 class Mover {
  public:
@@ -41,8 +45,7 @@ class Mover {
                                  Fill fill, const TensorSet* set,
                                  const CallOptions& options) const;
 
-  // `spec` without its name, and with what it leaves open taken from the buffer
-  // that has the name.
+  // Looks the old buffer up for PlaceLike().
   absl::StatusOr<NewBuffer> PlaceFor(const NewBuffer& spec,
                                      const CallOptions& options,
                                      bool* replaces = nullptr) const;

@@ -109,8 +109,42 @@ absl::StatusOr<Packing> Pack(absl::Span<const LiveTensor> tensors,
   for (const size_t i : by_address) {
     packing.set.tensors[i].offset += packing.stretches[homes[i]].offset;
   }
+  std::ranges::sort(packing.stretches, {}, &Stretch::offset);
   RETURN_IF_ERROR(CheckSet(packing.set, packing.size));
   return packing;
+}
+
+bool IsOnGpu(const Stretch& stretch) { return stretch.gpu.has_value(); }
+
+// Stretches of host memory as they lie in the buffer, from the first one's
+// start.
+ByteSource SourceOf(absl::Span<const Stretch> stretches) {
+  const auto end_of = [](const Stretch& stretch) {
+    return stretch.offset + stretch.size;
+  };
+  const uint64_t start = stretches.front().offset;
+  return {
+      .size = end_of(stretches.back()) - start,
+      .read = [=](uint64_t offset, absl::Span<char> into, const CallOptions&) {
+        uint64_t at = start + offset;
+        const auto* stretch =
+            std::ranges::upper_bound(stretches, at, {}, end_of);
+        for (absl::Span<char> rest = into; !rest.empty();) {
+          const bool padding = at < stretch->offset;
+          const uint64_t size = std::min(
+              rest.size(), (padding ? stretch->offset : end_of(*stretch)) - at);
+          if (padding) {
+            std::fill_n(rest.data(), size, 0);
+          } else {
+            std::copy_n(stretch->data + (at - stretch->offset), size,
+                        rest.data());
+            ++stretch;
+          }
+          rest.remove_prefix(size);
+          at += size;
+        }
+        return into.size();
+      }};
 }
 
 // The driver copies these, which needs no loan and so works for any allocator's
@@ -152,9 +186,7 @@ absl::StatusOr<Stored> Client::PublishTensors(
     const NewBuffer& buffer, absl::Span<const LiveTensor> tensors,
     const Labels& labels, const CallOptions& options) const {
   ASSIGN_OR_RETURN(const Packing packing, Pack(tensors, labels));
-  const auto on_gpu = std::ranges::find_if(
-      packing.stretches,
-      [](const Stretch& stretch) { return stretch.gpu.has_value(); });
+  const auto on_gpu = std::ranges::find_if(packing.stretches, IsOnGpu);
   const CallOptions steps = ForSteps(options);
   // The draft starts where the tensors are, since this process may see no other
   // GPU.
@@ -165,13 +197,18 @@ absl::StatusOr<Stored> Client::PublishTensors(
   }
   const auto fill = [&](BufferInfo& draft) -> absl::StatusOr<Moved> {
     Moved moved;
-    for (const Stretch& stretch : packing.stretches) {
-      if (stretch.gpu) continue;
-      ASSIGN_OR_RETURN(
-          moved,
-          Mover(*this).Rewrite(
-              draft, stretch.offset,
-              ByteSource::FromMemory({stretch.data, stretch.size}), steps));
+    // Neighbours on the host go as one, with the padding between them.
+    for (auto first = packing.stretches.begin();
+         first != packing.stretches.end();) {
+      const auto last = std::find_if(first, packing.stretches.end(), IsOnGpu);
+      if (last != first) {
+        ASSIGN_OR_RETURN(
+            moved,
+            Mover(*this).Rewrite(
+                draft, first->offset,
+                SourceOf({&*first, static_cast<size_t>(last - first)}), steps));
+      }
+      first = std::find_if_not(last, packing.stretches.end(), IsOnGpu);
     }
     moved.bytes = packing.size;
     if (on_gpu == packing.stretches.end()) return moved;

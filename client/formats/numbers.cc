@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "lib/base/layout.h"
 #include "lib/base/status.h"
 
 namespace peercopy::formats {
@@ -174,7 +175,8 @@ absl::Status CheckTextType(ElementType type) {
   if (type <= kBool || FloatFormatOf(type)) return absl::OkStatus();
   return Error(Reason::kInvalidRequest,
                "text holds bool, integers, float16, bfloat16, float32 and "
-               "float64; use .safetensors or .npy for %s",
+               "float64; use %s for %s",
+               TraitsOf(type).numpy.empty() ? ".safetensors" : ".npy",
                ElementTypeName(type));
 }
 

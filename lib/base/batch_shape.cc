@@ -1,5 +1,8 @@
 #include "lib/base/batch_shape.h"
 
+#include <algorithm>
+
+#include "lib/base/names.h"
 #include "lib/base/status.h"
 
 namespace peercopy {
@@ -27,6 +30,12 @@ absl::StatusOr<uint64_t> CheckShape(absl::Span<const BatchPart> parts) {
     segments += count;
   }
   return segments;
+}
+
+bool IsRemote(const BatchSpec& spec) {
+  return std::ranges::any_of(spec.parts, [](const BatchPart& part) {
+    return IsRemote(part.source.name) || IsRemote(part.destination.name);
+  });
 }
 
 }  // namespace peercopy

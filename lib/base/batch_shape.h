@@ -10,6 +10,9 @@ namespace peercopy {
 // reading them. Gives the number of segments.
 absl::StatusOr<uint64_t> CheckShape(absl::Span<const BatchPart> parts);
 
+// Whether an end is another daemon's.
+bool IsRemote(const BatchSpec& spec);
+
 }  // namespace peercopy
 
 #endif  // PEERCOPY_LIB_BASE_BATCH_SHAPE_H_

@@ -26,9 +26,6 @@ struct Caller {
   // Names a request of that lease, so that what it was granted can be taken
   // back if the reply is lost with the worker.
   uint64_t tag = 0;
-  // If set, the call is nested in this running operation, and has its claims
-  // and its place in the order.
-  Id within = 0;
 };
 
 struct KernelRecord {

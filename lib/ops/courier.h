@@ -15,27 +15,16 @@
 
 namespace peercopy {
 
-// A copy or a batch. Its local ends are ids, which the operation has claimed,
-// and its remote ends are names without their peer.
+// A copy or a batch, with the peer taken off the names that had it.
 struct Shipment {
-  Id operation = 0;
   std::string peer;
   bool outbound = false;
   std::variant<CopySpec, BatchSpec> what;
-  // The first local end, and its set if it has one.
-  BufferInfo local;
-  std::shared_ptr<const TensorSet> set;
 };
 
-struct Delivery {
-  // For an inbound copy, `new_buffer` is a leased one that the operation then
-  // takes over.
-  CopyResult result;
-  // Keeps that buffer until then.
-  std::shared_ptr<void> lease;
-};
-
-// It reads and writes the local ends with nested operations.
+// It reads and writes the local ends with operations of its own, each ordered
+// by itself. Claims that were held while a peer is waited for would deadlock
+// two daemons that copy to each other.
 class Courier {
  public:
   virtual ~Courier() = default;
@@ -44,7 +33,7 @@ class Courier {
   virtual absl::Status CheckPeer(std::string_view peer) const = 0;
   // Returns at once. The first two arguments last until `done` is called.
   virtual void Dispatch(const Shipment& shipment, Progress& progress,
-                        Done<Delivery> done) = 0;
+                        Done<CopyResult> done) = 0;
 };
 
 }  // namespace peercopy

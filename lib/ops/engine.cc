@@ -146,21 +146,15 @@ uint64_t Engine::pending_operations() const {
 }
 
 Scope Engine::ScopeOf(const Operation& operation) {
-  return {operation.caller_, operation.place_in_order(),
-          catalog_,          ordering_,
-          watches_,          meter_,
-          account_,          fabric_,
-          courier_};
+  return {operation.caller_, operation.id_, catalog_,
+          ordering_,         watches_,      meter_,
+          account_,          fabric_,       courier_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
-  const bool nested = operation.caller_.within != 0;
   const bool releases = operation.verb_->releases();
-  // What is pending may go on while the engine drains.
-  if (drained_ || (!releases && (!nested || fabric_.health().failed()))) {
-    RETURN_IF_ERROR(Refusal());
-  }
-  if (!releases && !nested && !operation.verb_->reclaims()) {
+  if (!releases || drained_) RETURN_IF_ERROR(Refusal());
+  if (!releases && !operation.verb_->reclaims()) {
     RETURN_IF_ERROR(CheckCount(pending_.size() - parked_.size(),
                                account_.quota().operations,
                                kMaxPendingOperations, "pending operations"));
@@ -168,10 +162,7 @@ absl::Status Engine::Admit(Operation& operation) {
   if (operation.caller_.lease != 0) {
     RETURN_IF_ERROR(catalog_.FindLease(operation.caller_.lease).status());
   }
-  absl::Status admitted =
-      operation.verb_->Admit(ScopeOf(operation), operation.accesses_);
-  if (nested) operation.accesses_.clear();
-  return admitted;
+  return operation.verb_->Admit(ScopeOf(operation), operation.accesses_);
 }
 
 void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
@@ -224,7 +215,7 @@ absl::Status Engine::EndPrelude(Operation& operation) {
 void Engine::NoteWrites(const Operation& operation) {
   for (const Access& write : operation.work_.overwrites) {
     if (!write.range.empty()) catalog_.NoteWrite(write.buffer);
-    watches_.NoteWrite(write.buffer, write.range, operation.place_in_order());
+    watches_.NoteWrite(write.buffer, write.range, operation.id_);
   }
 }
 

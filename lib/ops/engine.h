@@ -37,9 +37,6 @@ class Operation : private Ordering::Ticket {
  private:
   friend class Engine;
 
-  Id place_in_order() const {
-    return caller_.within != 0 ? caller_.within : id_;
-  }
   Verb& active() const { return prelude_ != nullptr ? *prelude_ : *verb_; }
 
   Id id_ = 0;

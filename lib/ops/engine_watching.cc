@@ -43,7 +43,7 @@ std::vector<RunningTransfer> Engine::ListTransfers(size_t most) const {
     const Progress& progress = operation->progress_;
     const uint64_t done = progress.bytes_done;
     const uint64_t total = progress.bytes_total;
-    if (total == 0) continue;
+    if (total == 0 || operation->work_.unit != "bytes") continue;
     transfers.push_back(
         {id, FirstBuffer(catalog_, operation->accesses_, /*written=*/false),
          FirstBuffer(catalog_, operation->accesses_, /*written=*/true), done,

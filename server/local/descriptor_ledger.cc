@@ -3,6 +3,9 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include <chrono>
+#include <thread>
+
 #include "lib/base/status.h"
 #include "peercopy/errors.h"
 
@@ -29,17 +32,29 @@ absl::Status DescriptorLedger::Send(const SocketPtr& socket, uint64_t count,
         "clients have yet to read %d file descriptors, which is the limit",
         total_);
   }
+  send();
   unread_[socket] += count;
   total_ += count;
-  send();
+  // Nobody settles again for a session that has ended, and to which nothing
+  // went.
+  if (StrikeIfRead(socket, unread_[socket])) unread_.erase(socket);
   return absl::OkStatus();
 }
 
-void DescriptorLedger::Settle(const SocketPtr& socket) {
+bool DescriptorLedger::Settle(const SocketPtr& socket) {
   MutexLock lock(mutex_);
   const auto found = unread_.find(socket);
-  if (found != unread_.end() && StrikeIfRead(socket, found->second)) {
-    unread_.erase(found);
+  if (found == unread_.end()) return true;
+  if (!StrikeIfRead(socket, found->second)) return false;
+  unread_.erase(found);
+  return true;
+}
+
+void DescriptorLedger::Close(const SocketPtr& socket) {
+  // The kernel reports a dead client's hang-up a moment before it drops what
+  // that has not read.
+  for (int tries = 0; tries < 20 && !Settle(socket); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 

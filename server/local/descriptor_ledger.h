@@ -29,7 +29,10 @@ class DescriptorLedger {
   absl::Status Send(const SocketPtr& socket, uint64_t count,
                     absl::FunctionRef<void()> send) ABSL_LOCKS_EXCLUDED(mutex_);
   // Lets go of the socket if nothing sent on it is unread.
-  void Settle(const SocketPtr& socket) ABSL_LOCKS_EXCLUDED(mutex_);
+  bool Settle(const SocketPtr& socket) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  // The same for a socket that has been hung up.
+  void Close(const SocketPtr& socket) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   bool StrikeIfRead(const SocketPtr& socket, uint64_t count)

@@ -100,7 +100,7 @@ LocalSession::~LocalSession() {
   if (ring_ == nullptr) return;
   ring_->Close();
   tenant_->engine.fabric().WakeForInlets();
-  tenant_->unread.Settle(socket_);
+  tenant_->unread.Close(socket_);
 }
 
 absl::Status LocalSession::Receive() {

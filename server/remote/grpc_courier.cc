@@ -26,7 +26,7 @@ absl::Status GrpcCourier::CheckPeer(std::string_view peer) const {
 }
 
 void GrpcCourier::Dispatch(const Shipment& shipment, Progress& progress,
-                           Done<Delivery> done) {
+                           Done<CopyResult> done) {
   threads_.Post([this, &shipment, &progress, done = std::move(done)]() mutable {
     done(Carry(shipment, progress));
   });
@@ -48,8 +48,8 @@ absl::StatusOr<Client> GrpcCourier::Connect(const std::string& peer) {
   return clients_.try_emplace(peer, std::move(client)).first->second;
 }
 
-absl::StatusOr<Delivery> GrpcCourier::Carry(const Shipment& shipment,
-                                            Progress& progress) {
+absl::StatusOr<CopyResult> GrpcCourier::Carry(const Shipment& shipment,
+                                              Progress& progress) {
   if (progress.cancelled) return absl::CancelledError();
   const absl::StatusOr<Client> peer = Connect(shipment.peer);
   if (!peer.ok()) {
@@ -58,16 +58,15 @@ absl::StatusOr<Delivery> GrpcCourier::Carry(const Shipment& shipment,
   }
   // The peer holds on to a silent client for one timeout, and this end notices
   // within the second.
-  Pipeline pipeline({engine_, requests_, replies_, shipment.operation}, *peer,
+  Pipeline pipeline({engine_, requests_, replies_}, *peer,
                     2 * options_.client_timeout, progress);
-  absl::StatusOr<Delivery> delivery = Haul(shipment, pipeline);
+  absl::StatusOr<CopyResult> delivery = Haul(shipment, pipeline);
   if (!delivery.ok()) {
-    const CopySpec* copy = std::get_if<CopySpec>(&shipment.what);
     return pipeline.Explain(delivery.status(), shipment.peer,
-                            /*in_place=*/copy == nullptr || !copy->new_buffer);
+                            std::get_if<CopySpec>(&shipment.what));
   }
-  delivery->result.route = Route::kRemote;
-  delivery->result.reason = absl::StrCat(
+  delivery->route = Route::kRemote;
+  delivery->reason = absl::StrCat(
       shipment.outbound ? "to " : "from ", shipment.peer,
       options_.tls.empty() ? ", over gRPC" : ", over gRPC with mutual TLS");
   return delivery;

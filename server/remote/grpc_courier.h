@@ -28,12 +28,13 @@ class GrpcCourier final : public Courier {
 
   absl::Status CheckPeer(std::string_view peer) const override;
   void Dispatch(const Shipment& shipment, Progress& progress,
-                Done<Delivery> done) override;
+                Done<CopyResult> done) override;
 
  private:
   absl::StatusOr<Client> Connect(const std::string& peer)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  absl::StatusOr<Delivery> Carry(const Shipment& shipment, Progress& progress);
+  absl::StatusOr<CopyResult> Carry(const Shipment& shipment,
+                                   Progress& progress);
 
   Engine& engine_;
   const ServerOptions& options_;

@@ -13,9 +13,10 @@
 namespace peercopy {
 namespace {
 
-// An unnamed buffer, which is freed along with its lease.
-struct LocalDraft {
-  std::shared_ptr<LeaseCloser> lease;
+// A buffer that a lease keeps, or owns, for as long as this lasts.
+struct LocalHold {
+  std::unique_ptr<LeaseCloser> closer;
+  Id lease;
   BufferInfo buffer;
 };
 struct RemoteDraft {
@@ -23,18 +24,24 @@ struct RemoteDraft {
   BufferInfo buffer;
 };
 
-absl::StatusOr<LocalDraft> DraftHere(Pipeline& pipeline, NewBuffer place,
-                                     uint64_t size) {
+// Without `hold` it is only a lease.
+absl::StatusOr<LocalHold> HoldHere(Pipeline& pipeline, const BufferRef& hold) {
   ASSIGN_OR_RETURN(const verbs::OpenedLease lease,
-                   pipeline.Here<verbs::OpenedLease>([](auto done) {
-                     return verbs::OpenLease({}, std::move(done));
-                   }));
-  LocalDraft draft{std::make_shared<LeaseCloser>(pipeline.engine(), lease.id)};
-  place.name.clear();
-  place.lease_id = lease.id;
-  ASSIGN_OR_RETURN(draft.buffer, pipeline.Here<BufferInfo>([&](auto done) {
-    return verbs::Allocate(place, size, std::move(done));
-  }));
+                   pipeline.Here<verbs::OpenedLease>(verbs::OpenLease, hold));
+  return LocalHold{std::make_unique<LeaseCloser>(pipeline.engine(), lease.id),
+                   lease.id, lease.held.value_or(BufferInfo())};
+}
+
+absl::StatusOr<LocalHold> DraftHere(Pipeline& pipeline, const NewBuffer& spec,
+                                    uint64_t size) {
+  ASSIGN_OR_RETURN(LocalHold draft, HoldHere(pipeline, {}));
+  NewBuffer place =
+      PlaceLike(spec, pipeline.engine().Inspect([&](const Catalog& catalog) {
+        return catalog.Describe(BufferRef(spec.name));
+      }));
+  place.lease_id = draft.lease;
+  ASSIGN_OR_RETURN(draft.buffer,
+                   pipeline.Here<BufferInfo>(verbs::Allocate, place, size));
   return draft;
 }
 
@@ -67,6 +74,11 @@ absl::StatusOr<ByteRange> Within(const BufferInfo& buffer, const Range& range) {
   return CheckWithin(range, buffer.size, buffer.name, buffer.id);
 }
 
+// The buffer that `ref` was found to mean, on the side that it names.
+BufferRef Fixed(const BufferRef& ref, const BufferInfo& found) {
+  return ref.side ? BufferRef(found).On(*ref.side) : found;
+}
+
 // How many bytes the copy takes from `source`.
 absl::StatusOr<uint64_t> SizeOf(const CopySpec& spec,
                                 const BufferInfo& source) {
@@ -92,59 +104,66 @@ bool HandsDownSet(const CopySpec& spec, const BufferInfo& source,
   return source.tensor_count && size == source.size && !spec.new_buffer->layout;
 }
 
-absl::StatusOr<Delivery> Push(const Shipment& shipment, const CopySpec& spec,
-                              Pipeline& pipeline) {
-  const absl::StatusOr<uint64_t> size = SizeOf(spec, shipment.local);
-  pipeline.BlameThisEnd(size.status());
-  RETURN_IF_ERROR(size.status());
-  const BufferOffset from{spec.source, spec.source_offset};
-  Delivery delivery{{.bytes = *size}};
+absl::StatusOr<CopyResult> Push(const std::string& peer_name,
+                                const CopySpec& spec, Pipeline& pipeline) {
+  ASSIGN_OR_RETURN(const LocalHold held, HoldHere(pipeline, spec.source));
+  const BufferInfo& source = held.buffer;
+  const absl::StatusOr<uint64_t> checked = SizeOf(spec, source);
+  pipeline.BlameThisEnd(checked.status());
+  ASSIGN_OR_RETURN(const uint64_t size, checked);
   if (!spec.new_buffer) {
     ASSIGN_OR_RETURN(const BufferInfo target,
                      LookUpThere(pipeline, spec.destination));
-    RETURN_IF_ERROR(Within(target, {spec.destination_offset, *size}).status());
-    RETURN_IF_ERROR(
-        pipeline.Send(from, {target, spec.destination_offset}, *size));
-    return delivery;
+    RETURN_IF_ERROR(Within(target, {spec.destination_offset, size}).status());
+    RETURN_IF_ERROR(pipeline.Send(
+        held.lease, spec.source_offset,
+        {Fixed(spec.destination, target), spec.destination_offset}, size));
+    return CopyResult{.bytes = size};
   }
-  ASSIGN_OR_RETURN(
-      const RemoteDraft draft,
-      DraftThere(pipeline, Heir(spec, shipment.local, *size), *size));
-  RETURN_IF_ERROR(pipeline.Send(from, {draft.buffer}, *size));
+  Meaning meaning;
+  if (HandsDownSet(spec, source, size)) {
+    ASSIGN_OR_RETURN(meaning,
+                     pipeline.Here<Meaning>(verbs::GetTensors, source));
+  }
+  ASSIGN_OR_RETURN(const RemoteDraft draft,
+                   DraftThere(pipeline, Heir(spec, source, size), size));
+  RETURN_IF_ERROR(
+      pipeline.Send(held.lease, spec.source_offset, {draft.buffer}, size));
   ASSIGN_OR_RETURN(
       BufferInfo published,
       pipeline.There([&](const Client& peer, const CallOptions& options)
                          -> absl::StatusOr<BufferInfo> {
-        if (HandsDownSet(spec, shipment.local, *size)) {
+        if (meaning.set != nullptr) {
           RETURN_IF_ERROR(
-              peer.SetTensors(draft.buffer, *shipment.set, options).status());
+              peer.SetTensors(draft.buffer, *meaning.set, options).status());
         }
         return Mover(peer).PublishDraft(draft.buffer, spec.new_buffer->name,
                                         options);
       }));
   // The peer's id would mean another buffer here.
   published.id = 0;
-  published.name = absl::StrCat(shipment.peer, ":", published.name);
-  delivery.result.new_buffer = std::move(published);
-  return delivery;
+  published.name = absl::StrCat(peer_name, ":", published.name);
+  return CopyResult{.bytes = size, .new_buffer = std::move(published)};
 }
 
-absl::StatusOr<Delivery> Pull(const Shipment& shipment, const CopySpec& spec,
-                              Pipeline& pipeline) {
+absl::StatusOr<CopyResult> Pull(const CopySpec& spec, Pipeline& pipeline) {
   ASSIGN_OR_RETURN(const Lease held, HoldThere(pipeline, spec.source));
   const BufferInfo& source = *held.held();
   ASSIGN_OR_RETURN(const uint64_t size, SizeOf(spec, source));
   if (!spec.new_buffer) {
+    ASSIGN_OR_RETURN(const LocalHold target,
+                     HoldHere(pipeline, spec.destination));
     const absl::Status fits =
-        Within(shipment.local, {spec.destination_offset, size}).status();
+        Within(target.buffer, {spec.destination_offset, size}).status();
     pipeline.BlameThisEnd(fits);
     RETURN_IF_ERROR(fits);
-    RETURN_IF_ERROR(
-        pipeline.Receive(held, spec.source_offset,
-                         {spec.destination, spec.destination_offset}, size));
-    return Delivery{{.bytes = size}};
+    RETURN_IF_ERROR(pipeline.Receive(
+        held, spec.source_offset,
+        {Fixed(spec.destination, target.buffer), spec.destination_offset},
+        size));
+    return CopyResult{.bytes = size};
   }
-  ASSIGN_OR_RETURN(LocalDraft draft,
+  ASSIGN_OR_RETURN(const LocalHold draft,
                    DraftHere(pipeline, Heir(spec, source, size), size));
   // First, so that the read fails if the set changes.
   if (HandsDownSet(spec, source, size)) {
@@ -153,17 +172,18 @@ absl::StatusOr<Delivery> Pull(const Shipment& shipment, const CopySpec& spec,
         pipeline.There([&](const Client& peer, const CallOptions& options) {
           return peer.GetTensors(source, options);
         }));
-    RETURN_IF_ERROR(pipeline
-                        .Here<BufferInfo>([&](auto done) {
-                          return verbs::SetTensors(draft.buffer, std::move(set),
-                                                   std::move(done));
-                        })
-                        .status());
+    RETURN_IF_ERROR(
+        pipeline
+            .Here<BufferInfo>(verbs::SetTensors, draft.buffer, std::move(set))
+            .status());
   }
   RETURN_IF_ERROR(
       pipeline.Receive(held, spec.source_offset, {draft.buffer}, size));
-  return Delivery{{.bytes = size, .new_buffer = draft.buffer},
-                  std::move(draft.lease)};
+  ASSIGN_OR_RETURN(
+      BufferInfo published,
+      pipeline.Here<BufferInfo>(verbs::Publish, draft.buffer,
+                                spec.new_buffer->name, std::nullopt));
+  return CopyResult{.bytes = size, .new_buffer = std::move(published)};
 }
 
 // A batch's segments, one after the other.
@@ -212,11 +232,14 @@ class Packing {
 
 // Each daemon runs one half, with all the checks of a batch, and only packed
 // bytes cross.
-absl::StatusOr<Delivery> HaulBatch(const Shipment& shipment,
-                                   const BatchSpec& batch, Pipeline& pipeline) {
+absl::StatusOr<CopyResult> HaulBatch(const BatchSpec& batch, bool outbound,
+                                     Pipeline& pipeline) {
   const Packing packing(batch);
-  const bool outbound = shipment.outbound;
   const BatchPart& first = batch.parts.front();
+  ASSIGN_OR_RETURN(
+      const BufferInfo near,
+      pipeline.Here<BufferInfo>(verbs::Describe,
+                                outbound ? first.source : first.destination));
   ASSIGN_OR_RETURN(
       const BufferInfo far,
       LookUpThere(pipeline, outbound ? first.destination : first.source));
@@ -224,17 +247,14 @@ absl::StatusOr<Delivery> HaulBatch(const Shipment& shipment,
       const RemoteDraft there,
       DraftThere(pipeline, {.kernel = far.kernel, .location = far.location},
                  packing.size()));
-  ASSIGN_OR_RETURN(const LocalDraft here,
-                   DraftHere(pipeline,
-                             {.kernel = shipment.local.kernel,
-                              .location = shipment.local.location},
-                             packing.size()));
+  ASSIGN_OR_RETURN(
+      const LocalHold here,
+      DraftHere(pipeline, {.kernel = near.kernel, .location = near.location},
+                packing.size()));
   const auto run_here = [&] {
     return pipeline
-        .Here<CopyResult>([&](auto done) {
-          return verbs::CopyBatch(packing.Half(here.buffer, outbound), nullptr,
-                                  verbs::Origin::kOneRequest, std::move(done));
-        })
+        .Here<CopyResult>(verbs::CopyBatch, packing.Half(here.buffer, outbound),
+                          nullptr, verbs::Origin::kOneRequest)
         .status();
   };
   const auto run_there = [&] {
@@ -246,8 +266,9 @@ absl::StatusOr<Delivery> HaulBatch(const Shipment& shipment,
   };
   if (outbound) {
     RETURN_IF_ERROR(run_here());
+    ASSIGN_OR_RETURN(const LocalHold held, HoldHere(pipeline, here.buffer));
     RETURN_IF_ERROR(
-        pipeline.Send({here.buffer}, {there.buffer}, packing.size()));
+        pipeline.Send(held.lease, 0, {there.buffer}, packing.size()));
     RETURN_IF_ERROR(run_there());
   } else {
     RETURN_IF_ERROR(run_there());
@@ -255,19 +276,20 @@ absl::StatusOr<Delivery> HaulBatch(const Shipment& shipment,
     RETURN_IF_ERROR(pipeline.Receive(held, 0, {here.buffer}, packing.size()));
     RETURN_IF_ERROR(run_here());
   }
-  return Delivery{{.bytes = packing.size()}};
+  return CopyResult{.bytes = packing.size()};
 }
 
 }  // namespace
 
-absl::StatusOr<Delivery> Haul(const Shipment& shipment, Pipeline& pipeline) {
+absl::StatusOr<CopyResult> Haul(const Shipment& shipment, Pipeline& pipeline) {
   constexpr int kAttempts = 3;
   const CopySpec* copy = std::get_if<CopySpec>(&shipment.what);
   for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<Delivery> delivery =
-        copy == nullptr
-            ? HaulBatch(shipment, std::get<BatchSpec>(shipment.what), pipeline)
-            : (shipment.outbound ? Push : Pull)(shipment, *copy, pipeline);
+    absl::StatusOr<CopyResult> delivery =
+        copy == nullptr     ? HaulBatch(std::get<BatchSpec>(shipment.what),
+                                        shipment.outbound, pipeline)
+        : shipment.outbound ? Push(shipment.peer, *copy, pipeline)
+                            : Pull(*copy, pipeline);
     // A peer that saw the lease's connection end has freed what that held.
     const Reason reason = ReasonOf(delivery.status());
     const bool lost =

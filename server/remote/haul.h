@@ -8,7 +8,7 @@
 namespace peercopy {
 
 // Takes a shipment through the calls that it needs at both ends.
-absl::StatusOr<Delivery> Haul(const Shipment& shipment, Pipeline& pipeline);
+absl::StatusOr<CopyResult> Haul(const Shipment& shipment, Pipeline& pipeline);
 
 }  // namespace peercopy
 

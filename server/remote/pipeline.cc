@@ -45,10 +45,8 @@ bool Pipeline::ShouldStop() const {
 }
 
 bool Pipeline::ShouldRepeat(const absl::Status& status) {
-  if (status.ok()) {
-    reached_ = true;
-    NoteLife();
-  }
+  if (status.ok()) NoteLife();
+  reached_ |= ReasonOf(status) != Reason::kUnreachable;
   // A peer that was never there is not waited for.
   if (!IsOutage(status) || !reached_ || ShouldStop()) {
     return false;
@@ -60,7 +58,6 @@ bool Pipeline::ShouldRepeat(const absl::Status& status) {
 absl::Status Pipeline::InStripes(uint64_t size, MoveStripe move) {
   progress_.bytes_total = size;
   for (uint64_t begin = 0; begin < size; begin += kStripeBytes) {
-    began_ = true;
     RETURN_IF_ERROR(There([&](const Client&, CallOptions options) {
                       options.progress = [&](uint64_t done, uint64_t) {
                         progress_.bytes_done = begin + done;
@@ -72,16 +69,15 @@ absl::Status Pipeline::InStripes(uint64_t size, MoveStripe move) {
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::Send(const BufferOffset& from, const BufferOffset& to,
+absl::Status Pipeline::Send(Id from, uint64_t offset, const BufferOffset& to,
                             uint64_t size) {
   return InStripes(size, [&](ByteRange stripe, const CallOptions& options) {
-    const auto fetch = [&](uint64_t offset, uint64_t bytes) {
-      return Here<absl::Cord>([&](auto done) {
-        return ReadIntoMessage(
-            {.buffer = from.buffer,
-             .range = {from.offset + stripe.begin + offset, bytes}},
-            home_.replies, std::move(done));
-      });
+    const auto fetch = [&](uint64_t at, uint64_t bytes) {
+      return Here<absl::Cord>(
+          ReadIntoMessage,
+          verbs::ReadSpec{.lease = from,
+                          .range = {offset + stripe.begin + at, bytes}},
+          home_.replies);
     };
     return Mover(peer_).Rewrite(to.buffer, to.offset + stripe.begin,
                                 {.size = stripe.size(), .fetch = fetch},
@@ -93,10 +89,8 @@ absl::Status Pipeline::Receive(const Lease& from, uint64_t offset,
                                const BufferOffset& to, uint64_t size) {
   return InStripes(size, [&](ByteRange stripe, const CallOptions& options) {
     const auto take = [&](uint64_t at, const absl::Cord& data) {
-      return Here<uint64_t>([&](auto done) {
-               return WriteFromMessage(to.buffer, to.offset + stripe.begin + at,
-                                       data, home_.requests, std::move(done));
-             })
+      return Here<uint64_t>(WriteFromMessage, to.buffer,
+                            to.offset + stripe.begin + at, data, home_.requests)
           .status();
     };
     return Mover(peer_).ReadHeld(from, {offset + stripe.begin, stripe.size()},
@@ -105,9 +99,15 @@ absl::Status Pipeline::Receive(const Lease& from, uint64_t offset,
 }
 
 absl::Status Pipeline::Explain(const absl::Status& status,
-                               const std::string& peer, bool in_place) const {
+                               const std::string& peer,
+                               const CopySpec* copy) const {
   if (progress_.cancelled) return absl::CancelledError();
-  const bool partial = in_place && began_;
+  // A batch's destination is written in one operation, which a refusal leaves
+  // undone.
+  const bool partial =
+      progress_.bytes_done > 0 &&
+      (copy != nullptr ? !copy->new_buffer
+                       : IsOutage(status) || absl::IsCancelled(status));
   absl::Status explained = status;
   if (failed_here_) {
     MutexLock lock(mutex_);

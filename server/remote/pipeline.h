@@ -29,7 +29,6 @@ class Pipeline {
     Engine& engine;
     Budget& requests;
     Replies& replies;
-    Id operation;
   };
 
   // It gives up when nothing has moved for as long as `patience`.
@@ -38,19 +37,17 @@ class Pipeline {
 
   Engine& engine() const { return home_.engine; }
 
-  // Runs the verb that `make` builds from a callback, nested in the shipment's
-  // operation.
-  template <typename Result, typename Make>
-  absl::StatusOr<Result> Here(Make make) {
+  // Runs the verb that `make` builds from the arguments and a callback.
+  template <typename Result, typename Make, typename... Arguments>
+  absl::StatusOr<Result> Here(Make make, Arguments&&... arguments) {
     std::promise<absl::StatusOr<Result>> promise;
     auto future = promise.get_future();
     absl::StatusOr<VerbPtr> verb = make(
+        std::forward<Arguments>(arguments)...,
         [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
           promise.set_value(std::move(result));
         });
-    if (verb.ok()) {
-      home_.engine.Submit({.within = home_.operation}, *std::move(verb));
-    }
+    if (verb.ok()) home_.engine.Submit({}, *std::move(verb));
     absl::StatusOr<Result> result = verb.ok() ? future.get() : verb.status();
     result.ok() ? NoteLife() : BlameThisEnd(result.status());
     return result;
@@ -65,9 +62,8 @@ class Pipeline {
     }
   }
 
-  // Each moves `size` bytes, checksummed, between a local buffer and the
-  // peer's.
-  absl::Status Send(const BufferOffset& from, const BufferOffset& to,
+  // Each moves `size` bytes, checksummed, from the buffer that a lease holds.
+  absl::Status Send(Id from, uint64_t offset, const BufferOffset& to,
                     uint64_t size);
   absl::Status Receive(const Lease& from, uint64_t offset,
                        const BufferOffset& to, uint64_t size);
@@ -75,9 +71,10 @@ class Pipeline {
   // If that is an error, it ends the shipment and is not the peer's.
   void BlameThisEnd(const absl::Status& failure) ABSL_LOCKS_EXCLUDED(mutex_);
   bool failed_here() const { return failed_here_; }
-  // A failure as the shipment's caller should see it.
+  // A failure as the shipment's caller should see it. `copy` is null for a
+  // batch.
   absl::Status Explain(const absl::Status& status, const std::string& peer,
-                       bool in_place) const;
+                       const CopySpec* copy) const;
 
  private:
   using MoveStripe = absl::FunctionRef<absl::StatusOr<Moved>(
@@ -97,7 +94,6 @@ class Pipeline {
   mutable Mutex mutex_;
   absl::Status own_failure_ ABSL_GUARDED_BY(mutex_);
   bool reached_ = false;
-  bool began_ = false;
 };
 
 }  // namespace peercopy

@@ -93,6 +93,11 @@ def test_evict_saves_or_discards_and_restore_brings_back(client):
     client.fill("a", 7)
     client.evict("a", discard=True)
     assert client.get("a") == noise(5 * MIB)
+    buffer = client.restore("a").buffer
+    buffer.resize(10)
+    buffer.resize(1000)
+    client.evict("a", discard=True)
+    assert client.get("a") == bytes(1000)
 
 
 def test_migrate_and_swap_keep_ids_and_names(client):

@@ -161,6 +161,10 @@ def test_a_copy_holds_its_array_until_it_has_landed(client, daemon):
     worker = daemon.worker()
     daemon.signal(signal.SIGSTOP, worker)
     try:
+        tasks = Path(f"/proc/{worker}/task")
+        eventually(
+            lambda: all("T (stopped)" in path.read_text() for path in tasks.glob("*/status"))
+        )
         client.start_copy(source, array)
         watched = weakref.ref(array)
         del array

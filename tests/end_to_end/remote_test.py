@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -54,6 +55,8 @@ class Relay:
                     action, self.action = (self.action, None) if due else (None, self.action)
                 if action == "damage":
                     data[5000] ^= 1
+                elif callable(action):
+                    action()
                 elif action:
                     self.cut([source, sink] if action == "cut one" else list(self.ends))
                 sink.sendall(data)
@@ -190,6 +193,45 @@ def test_a_damaged_byte_is_never_published(pair, way):
     eventually(lambda: not [buffer for buffer in receiver.buffers() if buffer.size == 20 * MIB])
 
 
+def test_two_daemons_copy_to_each_other_at_once(start, folder):
+    addresses = free_address(), free_address()
+    daemons = [
+        start(
+            "--platform",
+            PLATFORM,
+            "--listen",
+            own,
+            "--insecure",
+            "--peer",
+            f"other={other}",
+            home=folder / own[-5:],
+        )
+        for own, other in (addresses, addresses[::-1])
+    ]
+    clients = [peercopy.Client(daemon.endpoint) for daemon in daemons]
+    for index, client in enumerate(clients):
+        client.put("cache", bytes([index]) * 4 * MIB)
+        client.put("same", noise(MIB))
+
+    def exchange(client):
+        for _ in range(20):
+            client.copy_batch(peercopy.blocks("other:cache", "cache", [0], [1], MIB), timeout=10)
+            client.copy_batch(peercopy.blocks("cache", "other:cache", [3], [2], MIB), timeout=10)
+            client.clone("other:same", "same", timeout=10)
+
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(exchange, clients))
+    assert clients[0].get("cache")[::MIB] == bytes([0, 1, 1, 0])
+    assert clients[1].get("same") == noise(MIB)
+
+
+def test_a_push_outlasts_the_replacement_of_its_source(pair):
+    pair.near.put("a", noise(40 * MIB))
+    pair.relay.after(5 * MIB, lambda: pair.near.put("a", b"next"))
+    pair.near.clone("a", "relayed:a")
+    assert (pair.near.get("a"), pair.far.get("a")) == (b"next", noise(40 * MIB))
+
+
 def test_a_stopped_peer_gives_an_error_and_frees_the_source(pair):
     pair.near.put("a", noise(MIB))
     pair.near.clone("a", "far:a")
@@ -289,13 +331,14 @@ def test_tenants_across_a_lossy_link_with_tls_and_a_partition(start, folder, net
     assert reason(stranger.clone, "far:a", "a") == "TENANT_NOT_FOUND"
 
     near.alloc(len(data), name="b")
-    pending = near.start_copy("far:a", "b")
-    time.sleep(0.3)
-    network.run(1, "ip link set v1 down")
-    time.sleep(1)
-    assert not pending.done()
-    network.run(1, "ip link set v1 up")
-    pending.wait()
+    with ThreadPoolExecutor() as threads:
+        pending = threads.submit(near.copy, "far:a", "b")
+        time.sleep(0.3)
+        network.run(1, "ip link set v1 down")
+        time.sleep(1)
+        assert not pending.done()
+        network.run(1, "ip link set v1 up")
+        pending.result()
     assert near.get("b") == data
 
     near.fill("a", 0)

@@ -363,7 +363,8 @@ class Scenario {
            [=, this](const BufferInfo&) { model_[id].resize(size); });
   }
 
-  // These leave the bytes as they are, wherever they put them.
+  // But for a discard, these leave the bytes as they are, wherever they put
+  // them.
   void SubmitMove(Id id) {
     const BufferRef ref(id);
     const auto nothing = [](const auto&) {};
@@ -377,9 +378,13 @@ class Scenario {
             rig_->Start<CopyResult>(verbs::Sync, ref, side, Below(2) == 0),
             {{id}}, nothing);
       }
-      case 2:
-        return Expect(rig_->Start<CopyResult>(verbs::Evict, ref, false), {{id}},
-                      nothing);
+      case 2: {
+        const bool discard = Below(8) == 0;
+        return Expect(rig_->Start<CopyResult>(verbs::Evict, ref, discard),
+                      {{id}}, [=, this](const CopyResult&) {
+                        if (discard) std::ranges::fill(model_[id], kUndefined);
+                      });
+      }
       default: {
         const NewBuffer place = AnyPlace();
         const MigrateSpec spec{ref, place.kernel,

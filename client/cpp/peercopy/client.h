@@ -161,6 +161,7 @@ class Client {
                                   const CallOptions& options = {}) const;
   // Returns without waiting, even for the caller's streams, unless it must go
   // by gRPC: with a request id, with `progress`, or without shared memory.
+  // A copy or a batch between daemons is waited for to its end.
   absl::StatusOr<PendingCopy> StartCopy(const CopySpec& spec,
                                         const CallOptions& options = {}) const;
 

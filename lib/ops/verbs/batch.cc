@@ -268,9 +268,7 @@ class BatchVerb final : public VerbReturning<CopyResult> {
 
 VerbPtr CopyBatch(BatchSpec spec, std::shared_ptr<const void> arrays,
                   Origin origin, Done<CopyResult> done) {
-  if (std::ranges::any_of(spec.parts, [](const BatchPart& part) {
-        return IsRemote(part.source.name) || IsRemote(part.destination.name);
-      })) {
+  if (IsRemote(spec)) {
     return CopyRemotely(std::move(spec), std::move(arrays), std::move(done));
   }
   return std::make_unique<BatchVerb>(std::move(spec), std::move(arrays), origin,

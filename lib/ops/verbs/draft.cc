@@ -94,22 +94,6 @@ absl::Status Draft::CanCommit(const Scope& scope, uint64_t others) const {
                "the new buffer's kernel was destroyed meanwhile");
 }
 
-void Draft::DescribePlace(const Scope& scope, NewBuffer& place) const {
-  place.kernel = scope.catalog.kernel(kernel_)->name;
-  place.location = region_.location;
-  place.mirrored = mirrored_;
-}
-
-absl::StatusOr<BufferInfo> Draft::TakeOver(const Scope& scope, Id made) {
-  ASSIGN_OR_RETURN(const BufferRecord* record, scope.catalog.BufferById(made));
-  size_ = record->size;
-  meaning_ = record->meaning;
-  region_.storage = record->storage;
-  ASSIGN_OR_RETURN(BufferInfo buffer, Commit(scope));
-  scope.catalog.Commit(Erase{made});
-  return buffer;
-}
-
 absl::StatusOr<BufferInfo> Draft::Commit(const Scope& scope) {
   Catalog& catalog = scope.catalog;
   RETURN_IF_ERROR(CanCommit(scope));

@@ -41,11 +41,6 @@ class Draft {
   absl::Status CanCommit(const Scope& scope, uint64_t others = 0) const;
   absl::StatusOr<BufferInfo> Commit(const Scope& scope);
 
-  // Once checked: where it is to go, for whoever makes it instead.
-  void DescribePlace(const Scope& scope, NewBuffer& place) const;
-  // Commits with all that the `made` buffer has, and erases that one.
-  absl::StatusOr<BufferInfo> TakeOver(const Scope& scope, Id made);
-
   // For a spec without a layout.
   void Inherit(const Meaning& meaning) {
     if (!spec_.layout) meaning_ = meaning;

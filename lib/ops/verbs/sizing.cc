@@ -52,6 +52,10 @@ absl::StatusOr<BufferRecord> Sizing::Finish(const Scope& scope) {
   if (record.size == size_) return record;
   NoteChange(scope, id_, std::min(size_, record.size));
   record.in_sync &= size_ < record.size;
+  // Or else a discard could bring back what an earlier shrink cut off.
+  if (size_ > record.size && record.location == Location::kDevice) {
+    record.twin.clear();
+  }
   record.size = size_;
   record.storage = std::move(region_.storage);
   record.meaning = {};
