@@ -112,7 +112,7 @@ class Connection {
   explicit Connection(ClientOptions options);
 
   static const absl::Status& StatusIn(const absl::Status& status) {
-    return status;
+    return status;  // NOLINT(bugprone-return-const-ref-from-parameter)
   }
   template <typename T>
   static const absl::Status& StatusIn(const absl::StatusOr<T>& result) {

@@ -81,6 +81,7 @@ class Catalog {
   const BufferRecord* BufferNamed(std::string_view name) const;
   // The buffer itself, or a view's base.
   const BufferRecord& OwnerOf(const BufferRecord& buffer) const {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
     return buffer.base == 0 ? buffer : buffers_.at(buffer.base);
   }
   absl::StatusOr<const LeaseRecord*> FindLease(Id id) const;

@@ -47,8 +47,9 @@ class Pipeline {
         [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
           promise.set_value(std::move(result));
         });
-    if (verb.ok()) home_.engine.Submit({}, *std::move(verb));
-    absl::StatusOr<Result> result = verb.ok() ? future.get() : verb.status();
+    const absl::Status made = verb.status();
+    if (made.ok()) home_.engine.Submit({}, *std::move(verb));
+    absl::StatusOr<Result> result = made.ok() ? future.get() : made;
     result.ok() ? NoteLife() : BlameThisEnd(result.status());
     return result;
   }

@@ -63,6 +63,7 @@ TEST_F(Tenants, AFullQueueRefusesOnlyItsTenant) {
 TEST_F(Tenants, ManyClientsGetTheirTenantNoMoreOfTheLink) {
   const auto start = [&](int clients) {
     std::vector<CopySpec> specs;
+    specs.reserve(clients);
     for (int i = 0; i < clients; ++i) {
       specs.push_back(
           {.source = rig->Allocate({absl::StrCat("from", i), 0, "sim0",

@@ -152,9 +152,8 @@ CUresult Queue(CUstream stream, bool valid, std::function<void()> work) {
 CUresult Synchronize(CUstream stream) {
   // Such an error lasts as long as the process.
   static std::atomic<bool> failed = false;
-  if (failed || (failed = Mode("illegal-address"))) {
-    return CUDA_ERROR_ILLEGAL_ADDRESS;
-  }
+  if (Mode("illegal-address")) failed = true;
+  if (failed) return CUDA_ERROR_ILLEGAL_ADDRESS;
   if (stream->held || Mode("hang")) return CUDA_ERROR_NOT_READY;
   for (const auto& work : stream->work) work();
   stream->work.clear();
