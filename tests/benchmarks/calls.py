@@ -54,7 +54,12 @@ def restore(size: int, _: Path) -> float:
     client = peercopy.Client()
     buffer = client.put("evicted", random_bytes(size)).buffer
     expected = client.checksum(buffer)
-    seconds = median(lambda: client.restore(buffer), lambda: client.evict(buffer))
+    
+    def evict() -> None:
+        client.evict(buffer)
+        time.sleep(0.3)
+
+    seconds = median(lambda: client.restore(buffer), evict)
     assert buffer.location == "device" and client.checksum(buffer) == expected
     client.free(buffer)
     return seconds
@@ -103,7 +108,8 @@ def remote(size: int, folder: Path, *, tls: bool, pull: bool) -> float:
 
 def main() -> None:
     name, size = sys.argv[1], int(sys.argv[2])
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    # A file there is always in the page cache.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         if name.startswith("remote"):
             print(remote(size, Path(folder), tls="tls" in name, pull="pull" in name))
         else:
