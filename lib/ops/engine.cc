@@ -130,7 +130,7 @@ absl::Status Engine::Cancelled(const Operation& operation) const {
                ? refusal_
                : Error(Reason::kCancelled, "cancelled; nothing was changed");
   }
-  const absl::Status interrupted = Error(
+  absl::Status interrupted = Error(
       Reason::kInterrupted,
       "cancelled after %d of %d %s; the destination range is partly written",
       progress.bytes_done.load(), progress.bytes_total.load(),

@@ -42,7 +42,7 @@ End Describe(const BufferRef& buffer, const Places& places) {
           static_cast<uint8_t>(buffer.name.size()),
           places.extent.has_value(),
           places.indices.has_value(),
-          static_cast<uint8_t>(buffer.side.value_or(Location{}))};
+          buffer.side ? static_cast<uint8_t>(*buffer.side) : uint8_t{0}};
 }
 
 // Calls `put` with each piece's bytes and their number.

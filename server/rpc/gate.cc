@@ -31,7 +31,7 @@ class CountedContexts final : public grpc::ContextAllocator {
   }
 };
 
-std::string_view View(grpc::string_ref text) {
+std::string_view View(const grpc::string_ref& text) {
   return {text.data(), text.size()};
 }
 

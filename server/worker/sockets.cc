@@ -360,6 +360,7 @@ absl::StatusOr<std::vector<Entrance>> TakeSockets(const Settings& settings,
   ASSIGN_OR_RETURN(const std::vector<Place> places, Places(settings));
   ASSIGN_OR_RETURN(KeptMap kept, keeper.List(kFileKeys));
   std::vector<Entrance> entrances;
+  entrances.reserve(places.size());
   for (const Place& place : places) {
     entrances.push_back(
         {std::string(place.tenant ? place.tenant->name : kOperator),

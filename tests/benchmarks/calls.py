@@ -54,7 +54,7 @@ def restore(size: int, _: Path) -> float:
     client = peercopy.Client()
     buffer = client.put("evicted", random_bytes(size)).buffer
     expected = client.checksum(buffer)
-    
+
     def evict() -> None:
         client.evict(buffer)
         time.sleep(0.3)
