@@ -44,6 +44,9 @@ absl::Status Unusable(std::string_view what, const std::string& path) {
 }  // namespace
 
 absl::Status CheckTlsFiles(const TlsFiles& files) {
+  // gRPC's threads may still be in a handshake when OpenSSL would clean up at
+  // exit.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   if (files.cert.empty() || files.key.empty() || files.ca.empty()) {
     return Error(Reason::kInvalidRequest,
                  "mutual TLS needs all of tls-cert, tls-key and tls-ca");

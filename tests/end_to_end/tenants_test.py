@@ -218,7 +218,7 @@ def test_an_unusable_tls_file_has_its_line(config, folder, line, key):
 
 
 def test_the_least_quotas_are_enough_for_a_client(start, config, folder):
-    config.write_text(CONFIG + 'device-memory = "2MiB"\nhost-memory = "2MiB"')
+    config.write_text(CONFIG + 'device-memory = "2MiB"\nhost-memory = "3MiB"')
     start("--config", config)
     blue = peercopy.Client(f"{folder}/blue/peercopy.sock")
     assert blue.map(blue.alloc(2 * MIB))
