@@ -51,6 +51,11 @@ void DescribeCopies(const Meter& meter, Activity::Tenant& tenant) {
     fallback.set_reason(FallbackName(reason));
     fallback.set_copies(copies);
   }
+  for (const auto& [reason, count] : meter.errors()) {
+    Activity::Errors& errors = *tenant.add_errors();
+    errors.set_reason(ReasonName(reason));
+    errors.set_count(count);
+  }
 }
 
 void DescribeTenant(const Engine& engine, const std::vector<int>& devices,

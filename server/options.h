@@ -54,6 +54,8 @@ struct ServerOptions {
   std::map<std::string, std::string, std::less<>> certificates;
   // From another daemon's name to its HOST:PORT.
   std::map<std::string, std::string, std::less<>> peers;
+  // For each copy with one. 0 chooses by the number of cores.
+  int peer_streams = 0;
   TlsFiles tls;
   uint64_t worker_restarts = 0;
 };

@@ -32,7 +32,7 @@ absl::StatusOr<std::string_view> Tenants::OwnerOf(
   if (owners.size() == 1) return *owners.begin();
   return Error(Reason::kNotAllowed,
                "the names in the client's certificate, %s, belong to %s",
-               Quote(absl::StrJoin(names, ", ")),
+               Quote(absl::StrJoin(std::set(names.begin(), names.end()), ", ")),
                owners.empty() ? "no tenant" : "more than one tenant");
 }
 

@@ -81,8 +81,10 @@ struct Batch {
     const uint64_t count = pattern.count() * spec.parts.size();
     Json json = ToJson(result);
     json["segments"] = count;
-    session.output.Print(json,
-                         Summary(absl::StrCat(count, " segments"), result));
+    session.output.Print(
+        json,
+        Summary(absl::StrCat(count, count == 1 ? " segment" : " segments"),
+                result));
     return absl::OkStatus();
   }
 

@@ -21,6 +21,7 @@
 #include "client/cli/findings.h"
 #include "client/cpp/monitor/monitor.h"
 #include "lib/base/endpoint.h"
+#include "lib/base/names.h"
 #include "lib/base/status.h"
 #include "lib/base/units.h"
 #include "lib/cuda/driver.h"
@@ -32,6 +33,10 @@ namespace {
 
 // Too large for a slab, which might have been pinned long ago.
 constexpr uint64_t kTestBytes = 2 * kMiB;
+
+constexpr std::string_view kRestartCosts =
+    " A restart of peercopyd destroys its buffers.";
+constexpr char kServiceFolder[] = "/run/peercopy";
 
 constexpr std::string_view kFixDriver =
     "Make `nvidia-smi` work here, with driver 525 or later. After an upgrade "
@@ -67,7 +72,9 @@ std::string HowToReach(const ClientOptions& options, const absl::Status& why) {
            "this certificate in the daemon's config file.";
   }
   if (ReasonOf(why) == Reason::kLimitReached) {
-    return "Close idle clients, or start peercopyd with a higher `ulimit -Hn`.";
+    return absl::StrCat(
+        "Close idle clients, or start peercopyd with a higher `ulimit -Hn`.",
+        kRestartCosts);
   }
   if (absl::IsDeadlineExceeded(why)) {
     return "See whether peercopy-worker is stopped or stuck. Killing the "
@@ -85,6 +92,13 @@ std::string HowToReach(const ClientOptions& options, const absl::Status& why) {
   }
   if (std::error_code error; std::filesystem::is_socket(*path, error)) {
     return "The daemon that made this socket has ended. Start peercopyd again.";
+  }
+  if (!path->starts_with(kServiceFolder) && access(kServiceFolder, F_OK) == 0) {
+    return absl::StrFormat(
+        "A service seems to have its sockets under %s. Name yours with "
+        "--endpoint "
+        "or $PEERCOPY_ENDPOINT.",
+        kServiceFolder);
   }
   return "Start peercopyd, or name its socket with --endpoint or "
          "$PEERCOPY_ENDPOINT. In a container, mount the socket's folder.";
@@ -107,6 +121,7 @@ class Doctor {
     CheckDaemon();
     CheckDriver();
     CheckLinks();
+    CheckPeers();
     CheckPinning();
     CheckSharing();
     CheckLimits();
@@ -219,11 +234,12 @@ class Doctor {
       if (cause.first == LinkState::kDisabled) {
         findings_.Ok("links", detail);
       } else if (cause.first == LinkState::kFailed) {
-        findings_.Fault(
-            "links", detail,
-            "Switch off the IOMMU's translation (iommu=pt) and PCIe ACS, then "
-            "restart peercopyd, which tests anew. Or accept staging with "
-            "--no-peer-link A,B.");
+        findings_.Fault("links", detail,
+                        absl::StrCat("Accept staging with --no-peer-link A,B. "
+                                     "Or switch off the IOMMU's translation "
+                                     "(iommu=pt) and PCIe ACS, and restart "
+                                     "peercopyd, which tests anew.",
+                                     kRestartCosts));
       } else {
         findings_.Warn(
             "links", detail,
@@ -231,6 +247,28 @@ class Doctor {
             "peers. Accept staging with --no-peer-access.");
       }
     }
+  }
+
+  void CheckPeers() {
+    const absl::StatusOr<v1::CheckPeersResponse> checked =
+        Monitor(*client_).CheckPeers(Call());
+    if (!checked.ok()) {
+      return findings_.Fault("peers", checked.status().message(),
+                             HowToReach(options_, checked.status()));
+    }
+    int answered = 0;
+    for (const v1::CheckPeersResponse::Peer& peer : checked->peers()) {
+      answered += peer.failure().empty();
+      if (peer.failure().empty()) continue;
+      findings_.Fault("peers",
+                      absl::StrCat(Quote(peer.name()), ": ", peer.failure()),
+                      "Check that peercopyd runs there with --listen, has this "
+                      "tenant, and has a "
+                      "name from this daemon's certificate as an --operator.");
+    }
+    if (answered == 0) return;
+    findings_.Ok("peers", absl::StrFormat("%d of %d answered", answered,
+                                          checked->peers_size()));
   }
 
   // Pins new memory, and has each device fetch bytes from it.
@@ -336,11 +374,12 @@ class Doctor {
     check("mappings", info_.mapping_count, limits.max_mappings, count,
           "Find the client that does not close its mappings.");
     if (activity_.has_descriptors()) {
-      constexpr std::string_view kFix =
-          "Start peercopyd with `ulimit -Hn` or LimitNOFILE at 65536 or more.";
+      const std::string fix = absl::StrCat(
+          "Start peercopyd with `ulimit -Hn` or LimitNOFILE at 65536 or more.",
+          kRestartCosts);
       const v1::Activity::Usage& descriptors = activity_.descriptors();
       check("descriptors for allocations", descriptors.used(),
-            descriptors.limit(), count, kFix);
+            descriptors.limit(), count, fix);
       // A large model has more tensors than this.
       constexpr uint64_t kFewDescriptors = 2048;
       if (descriptors.limit() < kFewDescriptors) {
@@ -349,7 +388,7 @@ class Doctor {
                        absl::StrFormat("the daemon has descriptors for only %d "
                                        "allocations",
                                        descriptors.limit()),
-                       kFix);
+                       fix);
       }
     }
     if (all_roomy) findings_.Ok("limits", "each is under 90% used");

@@ -59,7 +59,9 @@ class Interrupts {
 };
 
 int ExitCode(const absl::Status& status) {
-  if (absl::IsInvalidArgument(status)) return kExitUsage;
+  if (absl::IsInvalidArgument(status) || absl::IsOutOfRange(status)) {
+    return kExitUsage;
+  }
   if (absl::IsNotFound(status)) return kExitNotFound;
   if (absl::IsDeadlineExceeded(status)) return kExitTimedOut;
   if (ReasonOf(status) == Reason::kOutcomeUnknown) return kExitOutcomeUnknown;

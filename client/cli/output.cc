@@ -57,6 +57,7 @@ std::string Speed(uint64_t bytes, double seconds) {
 }
 
 std::string Where(const BufferInfo& buffer) {
+  if (buffer.mirror) return buffer.kernel + " (mirrored)";
   return buffer.kernel +
          (buffer.location == Location::kHost ? " (host memory)" : "");
 }

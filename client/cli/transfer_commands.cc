@@ -110,9 +110,9 @@ struct Load {
       ASSIGN_OR_RETURN(text_type, ParseElementType(*type));
     }
     const Instant start = Clock().Now();
-    ASSIGN_OR_RETURN(
-        const Stored stored,
-        session.client.Load(file, buffer, text_type, session.call));
+    ASSIGN_OR_RETURN(const Stored stored,
+                     session.client.Load(file == "-" ? "/dev/stdin" : file,
+                                         buffer, text_type, session.call));
     PrintStored(session.output, buffer.name, stored, start);
     return absl::OkStatus();
   }

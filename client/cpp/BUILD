@@ -15,12 +15,14 @@ cc_library(
         exclude = [
             "byte_io.h",
             "mover.h",
+            "patient_client.h",
         ],
     ),
     # For the daemon, which is a client of its peers.
     hdrs = [
         "byte_io.h",
         "mover.h",
+        "patient_client.h",
     ],
     implementation_deps = [
         "//client/formats",

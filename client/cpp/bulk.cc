@@ -72,7 +72,7 @@ absl::StatusOr<Moved> UploadOnce(const Client& client, Connection& connection,
         return UploadThrough(connection, window, cutter, crew);
       },
       [&](Line& line, int /*threads*/) {
-        return UploadOver(line, cutter, crew);
+        return UploadOver(connection, line, cutter, crew);
       });
 }
 
@@ -85,7 +85,7 @@ absl::StatusOr<Moved> Upload(const Client& client, Connection& connection,
   const auto attempt = [&]() -> absl::StatusOr<Moved> {
     absl::StatusOr<Moved> moved =
         UploadOnce(client, connection, source, target, options);
-    if (source.size && target.is_draft) return Repeatable(std::move(moved));
+    if (source.size && target.lease != 0) return Repeatable(std::move(moved));
     // One piece that was not run says nothing of the others.
     const bool one_piece = source.size && *source.size <= kOnePiece;
     if (one_piece || ReasonOf(moved.status()) != Reason::kRecovering) {

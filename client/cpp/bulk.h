@@ -26,9 +26,10 @@ struct UploadTarget {
   // end, before it is sent.
   std::function<absl::Status(uint64_t end, const CallOptions& options)>
       make_room;
-  // Whether nobody else can see the buffer, so that a piece may be written
-  // twice.
-  bool is_draft = false;
+  // If set, a piece may be written twice. The lease owns or holds the buffer,
+  // and lets go of it before anyone relies on the bytes, which shuts out a
+  // first try that is still on its way.
+  uint64_t lease = 0;
 };
 
 struct DownloadOrigin {

@@ -1,10 +1,13 @@
 #include "client/cpp/carriers.h"
 
 #include <array>
+#include <chrono>
 #include <future>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "lib/base/status.h"
 #include "lib/wire/convert.h"
 
@@ -25,19 +28,99 @@ absl::Status Deliver(const ByteSink& sink, uint64_t offset, const auto& pieces,
   return absl::OkStatus();
 }
 
-// False at the end of the source.
-absl::StatusOr<bool> NextMessage(Cutter& cutter,
-                                 const std::shared_ptr<void>& borrower,
-                                 v1::WriteStreamRequest& message) {
-  message.clear_data();
-  absl::Cord data;
-  ASSIGN_OR_RETURN(const std::optional<Range> piece,
-                   cutter.Next(data, borrower));
-  if (!piece) return false;
-  message.set_offset(piece->offset);
-  message.set_data(data);
-  if (cutter.checksums()) message.set_xxh3(wire::HashOf(data));
-  return true;
+// Sets the bytes and gives their place, or gives nothing to end the stream.
+using NextPiece = absl::FunctionRef<absl::StatusOr<std::optional<Range>>(
+    absl::Cord& data, const std::shared_ptr<void>& borrower)>;
+
+// One call. Success confirms all its pieces.
+absl::Status SendPieces(Line& line, const Cutter& cutter,
+                        const CallOptions& options, NextPiece next_piece) {
+  RETURN_IF_ERROR(line.AwaitOpen(options));
+  // After a failure, gRPC may hold a message for a moment longer than its call.
+  const auto returned = std::make_shared<std::promise<void>>();
+  const absl::Cleanup await_return = [future = returned->get_future()] {
+    future.wait();
+  };
+  const std::shared_ptr<void> borrower(
+      nullptr, [returned](void*) { returned->set_value(); });
+  v1::WriteStreamRequest message;
+  const auto next_message = [&]() -> absl::StatusOr<bool> {
+    message.clear_data();
+    absl::Cord data;
+    ASSIGN_OR_RETURN(const std::optional<Range> piece,
+                     next_piece(data, borrower));
+    if (!piece) return false;
+    message.set_offset(piece->offset);
+    message.set_data(data);
+    if (cutter.checksums()) message.set_xxh3(wire::HashOf(data));
+    return true;
+  };
+  absl::StatusOr<bool> more = next_message();
+  if (!more.value_or(false)) return more.status();
+  wire::ToProto(cutter.target().buffer, message.mutable_buffer());
+  message.set_lease_id(cutter.target().lease);
+  Call call(line, options);
+  v1::WriteStreamResponse response;
+  const auto stream = line.stub().WriteStream(call.context(), &response);
+  while (more.value_or(false) && stream->Write(message)) more = next_message();
+  stream->WritesDone();
+  const absl::Status sent =
+      call.Outcome(stream->Finish(), /*repeatable=*/false);
+  return more.ok() ? sent : more.status();
+}
+
+// The same for the pieces that `deal` chooses from a source with a size.
+absl::Status SendDealt(Line& line, const Cutter& cutter,
+                       const CallOptions& options,
+                       absl::FunctionRef<std::optional<Range>()> deal) {
+  return SendPieces(line, cutter, options,
+                    [&](absl::Cord& data, const std::shared_ptr<void>& borrower)
+                        -> absl::StatusOr<std::optional<Range>> {
+                      const std::optional<Range> piece = deal();
+                      if (piece) {
+                        ASSIGN_OR_RETURN(data, cutter.Load(*piece, borrower));
+                      }
+                      return piece;
+                    });
+}
+
+// Ends its call now and then, so that a broken connection leaves little
+// unconfirmed. That goes again piece by piece, which gets through a link that
+// keeps breaking.
+absl::Status SendResuming(Connection& connection, Line& line, Cutter& cutter,
+                          Crew& crew) {
+  constexpr Duration kCallLength = std::chrono::milliseconds(250);
+  std::vector<Range> unconfirmed;
+  bool all_dealt = false;
+  const auto send_new = [&] {
+    const Instant end = Clock().Now() + kCallLength;
+    RETURN_IF_ERROR(
+        SendDealt(line, cutter, crew.options(), [&]() -> std::optional<Range> {
+          if (!unconfirmed.empty() && Clock().Now() >= end) return std::nullopt;
+          const std::optional<Range> piece = cutter.Deal(wire::kPieceBytes);
+          all_dealt = !piece;
+          if (piece) crew.Moved(*unconfirmed.emplace_back(*piece).size);
+          return piece;
+        }));
+    unconfirmed.clear();
+    return absl::OkStatus();
+  };
+  const auto send_again = [&] {
+    std::optional<Range> piece = unconfirmed.back();
+    RETURN_IF_ERROR(SendDealt(line, cutter, crew.options(), [&] {
+      return std::exchange(piece, std::nullopt);
+    }));
+    unconfirmed.pop_back();
+    // For a caller that takes progress as a sign of life.
+    crew.Moved(0);
+    return absl::OkStatus();
+  };
+  while (!all_dealt || !unconfirmed.empty()) {
+    RETURN_IF_ERROR(connection.Persist(crew.options(), [&] {
+      return Repeatable(unconfirmed.empty() ? send_new() : send_again());
+    }));
+  }
+  return absl::OkStatus();
 }
 
 // What has been delivered is taken off the front of `stripe`.
@@ -93,12 +176,13 @@ absl::Status ReceiveStripe(Line& line, const DownloadOrigin& origin,
 absl::StatusOr<std::optional<Range>> Cutter::Next(absl::Span<char> into) {
   RETURN_IF_ERROR(CheckCall(crew_.options()));
   if (source_.size) {
-    const std::optional<ByteRange> piece = dealer_.Next(into.size());
+    const std::optional<Range> piece = Deal(into.size());
     if (!piece) return std::nullopt;
-    RETURN_IF_ERROR(
-        source_.read(piece->begin, into.first(piece->size()), crew_.options())
-            .status());
-    return Range{target_.offset + piece->begin, piece->size()};
+    RETURN_IF_ERROR(source_
+                        .read(piece->offset - target_.offset,
+                              into.first(*piece->size), crew_.options())
+                        .status());
+    return piece;
   }
   MutexLock lock(mutex_);
   if (std::exchange(ended_, true)) return std::nullopt;
@@ -110,24 +194,25 @@ absl::StatusOr<std::optional<Range>> Cutter::Next(absl::Span<char> into) {
   return Range{offset, size};
 }
 
-absl::StatusOr<std::optional<Range>> Cutter::Next(
-    absl::Cord& into, const std::shared_ptr<void>& borrower) {
-  if (source_.data == nullptr && !source_.fetch) {
-    wire::Payload payload(wire::kPieceBytes);
-    ASSIGN_OR_RETURN(const std::optional<Range> piece, Next(payload.bytes()));
-    if (piece) into = std::move(payload).ToCord(*piece->size);
-    return piece;
-  }
-  RETURN_IF_ERROR(CheckCall(crew_.options()));
-  const std::optional<ByteRange> piece = dealer_.Next(wire::kPieceBytes);
+std::optional<Range> Cutter::Deal(uint64_t most) {
+  const std::optional<ByteRange> piece = dealer_.Next(most);
   if (!piece) return std::nullopt;
-  if (source_.fetch) {
-    ASSIGN_OR_RETURN(into, source_.fetch(piece->begin, piece->size()));
-  } else {
-    into = absl::MakeCordFromExternal(
-        {source_.data + piece->begin, piece->size()}, [borrower] {});
-  }
   return Range{target_.offset + piece->begin, piece->size()};
+}
+
+absl::StatusOr<absl::Cord> Cutter::Load(
+    const Range& piece, const std::shared_ptr<void>& borrower) const {
+  RETURN_IF_ERROR(CheckCall(crew_.options()));
+  const uint64_t offset = piece.offset - target_.offset;
+  if (source_.fetch) return source_.fetch(offset, *piece.size);
+  if (source_.data != nullptr) {
+    return absl::MakeCordFromExternal({source_.data + offset, *piece.size},
+                                      [borrower] {});
+  }
+  wire::Payload payload(*piece.size);
+  RETURN_IF_ERROR(
+      source_.read(offset, payload.bytes(), crew_.options()).status());
+  return std::move(payload).ToCord(*piece.size);
 }
 
 absl::Status UploadThrough(Connection& connection, Window& window,
@@ -141,7 +226,7 @@ absl::Status UploadThrough(Connection& connection, Window& window,
                        {.size = piece->size,
                         .destination = cutter.target().buffer,
                         .destination_offset = piece->offset},
-                       cutter.target().is_draft);
+                       cutter.target().lease != 0);
     crew.Moved(*piece->size);
   }
   for (int pane = 0; pane < Window::kPanes; ++pane) {
@@ -150,30 +235,29 @@ absl::Status UploadThrough(Connection& connection, Window& window,
   return absl::OkStatus();
 }
 
-absl::Status UploadOver(Line& line, Cutter& cutter, Crew& crew) {
-  RETURN_IF_ERROR(line.AwaitOpen(crew.options()));
-  // After a failure, gRPC may hold a message for a moment longer than its call.
-  const auto returned = std::make_shared<std::promise<void>>();
-  const absl::Cleanup await_return = [future = returned->get_future()] {
-    future.wait();
+absl::Status UploadOver(Connection& connection, Line& line, Cutter& cutter,
+                        Crew& crew) {
+  const auto counted = [&](const std::optional<Range>& piece) {
+    if (piece) crew.Moved(*piece->size);
+    return piece;
   };
-  const std::shared_ptr<void> borrower(
-      nullptr, [returned](void*) { returned->set_value(); });
-  v1::WriteStreamRequest message;
-  absl::StatusOr<bool> more = NextMessage(cutter, borrower, message);
-  if (!more.value_or(false)) return more.status();
-  wire::ToProto(cutter.target().buffer, message.mutable_buffer());
-  Call call(line, crew.options());
-  v1::WriteStreamResponse response;
-  const auto stream = line.stub().WriteStream(call.context(), &response);
-  for (; more.value_or(false) && stream->Write(message);
-       more = NextMessage(cutter, borrower, message)) {
-    crew.Moved(message.data().size());
+  if (!cutter.has_size()) {
+    return SendPieces(
+        line, cutter, crew.options(),
+        [&](absl::Cord& data,
+            const auto& /*borrower*/) -> absl::StatusOr<std::optional<Range>> {
+          wire::Payload payload(wire::kPieceBytes);
+          ASSIGN_OR_RETURN(const std::optional<Range> piece,
+                           cutter.Next(payload.bytes()));
+          if (piece) data = std::move(payload).ToCord(*piece->size);
+          return counted(piece);
+        });
   }
-  stream->WritesDone();
-  const absl::Status sent =
-      call.Outcome(stream->Finish(), /*repeatable=*/false);
-  return more.ok() ? sent : more.status();
+  if (cutter.target().lease != 0) {
+    return SendResuming(connection, line, cutter, crew);
+  }
+  return SendDealt(line, cutter, crew.options(),
+                   [&] { return counted(cutter.Deal(wire::kPieceBytes)); });
 }
 
 absl::Status DownloadThrough(Connection& connection, Window& window,

@@ -48,14 +48,16 @@ class Cutter {
 
   const UploadTarget& target() const { return target_; }
   bool checksums() const { return source_.fetch != nullptr; }
+  bool has_size() const { return source_.size.has_value(); }
   // Fills the start of `into`, and gives where in the buffer that belongs.
   absl::StatusOr<std::optional<Range>> Next(absl::Span<char> into)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // The same into a message. It may refer to the source's memory, and then
-  // holds `borrower` until gRPC has let go.
-  absl::StatusOr<std::optional<Range>> Next(
-      absl::Cord& into, const std::shared_ptr<void>& borrower);
+  // The same in two steps, for a source with a size. The bytes may refer to the
+  // source's memory, and then hold `borrower` until gRPC has let go.
+  std::optional<Range> Deal(uint64_t most);
+  absl::StatusOr<absl::Cord> Load(const Range& piece,
+                                  const std::shared_ptr<void>& borrower) const;
 
  private:
   const ByteSource& source_;
@@ -70,7 +72,8 @@ class Cutter {
 
 absl::Status UploadThrough(Connection& connection, Window& window,
                            Cutter& cutter, Crew& crew);
-absl::Status UploadOver(Line& line, Cutter& cutter, Crew& crew);
+absl::Status UploadOver(Connection& connection, Line& line, Cutter& cutter,
+                        Crew& crew);
 
 absl::Status DownloadThrough(Connection& connection, Window& window,
                              const DownloadOrigin& origin, Dealer& dealer,

@@ -140,11 +140,19 @@ absl::StatusOr<LocalChannel::Reply> Connection::Ask(
                  [&] { return channel.Call(request, options, keep_alive); });
 }
 
+bool Connection::WaitsOut(const absl::Status& failure) const {
+  const Reason reason = ReasonOf(failure);
+  return reason == Reason::kRecovering ||
+         (patient_ &&
+          (reason == Reason::kUnreachable || reason == Reason::kShuttingDown));
+}
+
 absl::Status Connection::AwaitService(absl::Status why,
                                       const CallOptions& options) {
   const Instant give_up = Clock().Now() + kPatience;
   const absl::Status waited = WaitInSlices(options, [&](Duration /*slice*/) {
-    std::this_thread::sleep_for(kRetryPause);
+    const bool gone = ReasonOf(why) == Reason::kUnreachable;
+    std::this_thread::sleep_for(gone ? 10 * kRetryPause : kRetryPause);
     const auto answer =
         Once(&Stub::AsyncGetServerInfo, {}, options, /*repeatable=*/true);
     if (absl::IsDeadlineExceeded(answer.status())) return false;
@@ -153,7 +161,7 @@ absl::Status Connection::AwaitService(absl::Status why,
     } else {
       why = MakeError(Reason::kRecovering, answer->info().failure());
     }
-    return ReasonOf(why) != Reason::kRecovering || Clock().Now() >= give_up;
+    return !WaitsOut(why) || (!patient_ && Clock().Now() >= give_up);
   });
   return waited.ok() ? why
                      : Reword(waited, absl::StrCat(waited.message(), ": ",

@@ -64,16 +64,18 @@ class Connection {
   absl::StatusOr<std::vector<std::string>> DeviceUuids(
       const CallOptions& options) ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Whenever `attempt` fails with kRecovering, waits for a worker that serves
-  // and calls it again.
+  // Before any call: has calls wait out every outage, and leases linger.
+  void MakePatient() { patient_ = true; }
+  bool patient() const { return patient_; }
+
+  // Whenever `attempt` fails with kRecovering, or with any outage if this is
+  // patient, waits for a worker that serves and calls it again.
   template <typename Attempt>
   std::invoke_result_t<Attempt> Persist(const CallOptions& options,
                                         Attempt attempt) {
     while (true) {
       auto result = attempt();
-      if (result.ok() || ReasonOf(StatusIn(result)) != Reason::kRecovering) {
-        return result;
-      }
+      if (result.ok() || !WaitsOut(StatusIn(result))) return result;
       RETURN_IF_ERROR(AwaitService(StatusIn(result), options));
     }
   }
@@ -135,10 +137,12 @@ class Connection {
     return response;
   }
 
+  bool WaitsOut(const absl::Status& failure) const;
   absl::Status AwaitService(absl::Status why, const CallOptions& options);
 
   const ClientOptions options_;
   const int cores_;
+  bool patient_ = false;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   Line line_;
   const std::unique_ptr<WindowPool> windows_;

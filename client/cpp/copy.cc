@@ -16,14 +16,15 @@ namespace {
 
 using wire::RingKind;
 
-absl::Status CheckCounter(const std::string& name) {
-  return name.empty() ? absl::OkStatus() : CheckName(name);
-}
-
 // An end of a copy or a batch may be a peer's.
 absl::Status CheckEnd(const BufferRef& ref) {
   return ref.id == 0 && IsRemote(ref.name) ? ParseRemoteName(ref.name).status()
                                            : CheckRef(ref);
+}
+
+// So may its counter.
+absl::Status CheckCounter(const std::string& name) {
+  return name.empty() ? absl::OkStatus() : CheckEnd(name);
 }
 
 absl::Status ResolveTarget(const BufferRef& existing,
@@ -53,6 +54,12 @@ absl::StatusOr<const CopySpec*> Check(const CopySpec& spec,
   if (IsRemote(name)) {
     ASSIGN_OR_RETURN(RemoteName remote, ParseRemoteName(name));
     resolved->new_buffer->name = std::move(remote.name);
+    if (spec.new_buffer->kernel.starts_with("cuda:")) {
+      return Error(Reason::kInvalidRequest,
+                   "%s is a GPU of this process; name one of the peer's "
+                   "kernels, such as gpu0",
+                   Quote(spec.new_buffer->kernel));
+    }
   }
   RETURN_IF_ERROR(ResolveTarget(spec.destination, resolved->new_buffer));
   resolved->new_buffer->name = name;
@@ -234,6 +241,12 @@ absl::StatusOr<std::vector<CopyResult>> Client::Broadcast(
   RETURN_IF_ERROR(CheckRef(spec.source));
   RETURN_IF_ERROR(CheckCounter(spec.raise_counter));
   for (BroadcastTarget& target : spec.targets) {
+    if (IsRemote(target.new_buffer ? target.new_buffer->name
+                                   : target.buffer.name)) {
+      return Error(
+          Reason::kInvalidName,
+          "a broadcast stays on its daemon; copy to each PEER:NAME instead");
+    }
     RETURN_IF_ERROR(ResolveTarget(target.buffer, target.new_buffer));
   }
   RETURN_IF_ERROR(StreamMarks::Await(options));

@@ -123,6 +123,7 @@ class GrpcLease final : public LeaseState {
   void Resume(const std::stop_token& stop) {
     v1::OpenLeaseRequest request;
     request.set_resume_lease_id(id);
+    request.set_linger(connection_->patient());
     while (true) {
       stream_->AwaitEnd(stop);
       absl::StatusOr<std::unique_ptr<LeaseStream>> next =
@@ -165,6 +166,7 @@ absl::StatusOr<Lease> Client::OpenLease(const BufferRef& hold,
   }
   v1::OpenLeaseRequest request;
   wire::ToProto(hold, request.mutable_hold());
+  request.set_linger(connection_->patient());
   ASSIGN_OR_RETURN(std::unique_ptr<LeaseStream> stream,
                    LeaseStream::Open(*connection_, request, options));
   return Lease(new GrpcLease(connection_, std::move(stream)));

@@ -86,12 +86,18 @@ absl::StatusOr<ClientOptions> ResolveOptions(ClientOptions options) {
   return options;
 }
 
-absl::Status ProbeDaemon(const std::string& endpoint) {
+absl::Status ProbeDaemon(const std::string& endpoint, const CallOptions& call) {
+  absl::Status ended;
+  const auto has_ended = [&] {
+    if (ended.ok()) ended = PollCall(call);
+    return !ended.ok();
+  };
   const absl::Status probe =
       IsOnNetwork(endpoint)
-          ? ProbePort(endpoint, std::chrono::seconds(4))
+          ? ProbePort(endpoint, std::chrono::seconds(4), has_ended)
           : ConnectToSocket(std::string(absl::StripPrefix(endpoint, "unix:")))
                 .status();
+  RETURN_IF_ERROR(ended);
   return probe.ok() ? probe
                     : Error(Reason::kUnreachable,
                             "cannot reach peercopyd at %s", probe.message());
@@ -116,7 +122,7 @@ absl::Status Line::AwaitOpen(const CallOptions& call) {
         channel_->GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY) return ever_open_ = true;
     if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      failure = ProbeDaemon(options_.endpoint);
+      failure = ProbeDaemon(options_.endpoint, call);
       // On the network, that is nearly always a matter of certificates.
       if (failure.ok() && !ever_open_ && IsOnNetwork(options_.endpoint) &&
           waited > std::chrono::seconds(1)) {

@@ -25,7 +25,8 @@ using Stub = v1::PeerCopyService::Stub;
 absl::StatusOr<ClientOptions> ResolveOptions(ClientOptions options);
 
 // Whether the daemon's socket is there, which it is between workers too.
-absl::Status ProbeDaemon(const std::string& endpoint);
+absl::Status ProbeDaemon(const std::string& endpoint,
+                         const CallOptions& call = {});
 
 // One connection, opened again whenever it is needed. Thread safe.
 class Line {

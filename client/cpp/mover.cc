@@ -47,11 +47,12 @@ absl::StatusOr<Moved> Mover::Write(const BufferRef& ref, uint64_t offset,
                              "; the range may be partly written"));
 }
 
-absl::StatusOr<Moved> Mover::Rewrite(const BufferRef& ref, uint64_t offset,
-                                     const ByteSource& source,
-                                     const CallOptions& options) const {
+absl::StatusOr<Moved> Mover::WriteLeased(uint64_t lease, const BufferRef& ref,
+                                         uint64_t offset,
+                                         const ByteSource& source,
+                                         const CallOptions& options) const {
   return Upload(client_, connection_, source,
-                {.buffer = ref, .offset = offset, .is_draft = true}, options);
+                {.buffer = ref, .offset = offset, .lease = lease}, options);
 }
 
 absl::StatusOr<Moved> Mover::Read(const BufferRef& ref, const Range& range,
@@ -99,22 +100,12 @@ absl::StatusOr<Stored> Mover::Put(const NewBuffer& spec,
     };
     ASSIGN_OR_RETURN(Moved moved,
                      Upload(client_, connection_, source,
-                            {draft, 0, grow, /*is_draft=*/true}, options));
+                            {draft, 0, grow, draft.lease_id}, options));
     if (spec.layout) RETURN_IF_ERROR(CheckSpan(*spec.layout, moved.bytes));
     RETURN_IF_ERROR(resize(moved.bytes, ForSteps(options)));
     return moved;
   };
   return Replace(spec, source.size.value_or(0), fill, set, options);
-}
-
-absl::StatusOr<NewBuffer> Mover::PlaceFor(const NewBuffer& spec,
-                                          const CallOptions& options,
-                                          bool* replaces) const {
-  absl::StatusOr<BufferInfo> old = absl::NotFoundError("");
-  if (!spec.name.empty()) old = client_.GetBuffer(spec.name, options);
-  if (!old.ok() && !absl::IsNotFound(old.status())) return old.status();
-  if (replaces != nullptr) *replaces = old.ok();
-  return PlaceLike(spec, old);
 }
 
 NewBuffer PlaceLike(NewBuffer spec, const absl::StatusOr<BufferInfo>& old) {
@@ -133,15 +124,17 @@ NewBuffer PlaceLike(NewBuffer spec, const absl::StatusOr<BufferInfo>& old) {
 absl::StatusOr<BufferInfo> Mover::PublishDraft(
     const BufferInfo& draft, const std::string& name,
     const CallOptions& options) const {
-  while (true) {
+  for (CallOptions attempt = options;;) {
     absl::StatusOr<BufferInfo> published =
-        client_.Publish(draft, name, {}, options);
+        client_.Publish(draft, name, {}, attempt);
     if (ReasonOf(published.status()) != Reason::kOutcomeUnknown) {
       return published;
     }
     absl::StatusOr<BufferInfo> now = client_.GetBuffer(draft, options);
     if (!now.ok()) return published;
     if (now->lease_id == 0) return now;
+    // The daemon would give the same id the same answer.
+    if (!attempt.request_id.empty()) attempt.request_id += '+';
   }
 }
 
@@ -157,8 +150,10 @@ absl::StatusOr<Stored> Mover::Replace(const NewBuffer& spec, uint64_t size,
   if (publishes) RETURN_IF_ERROR(CheckName(spec.name));
   RETURN_IF_ERROR(StreamMarks::Await(options));
   const CallOptions steps = ForSteps(options);
-  bool replaces = false;
-  ASSIGN_OR_RETURN(NewBuffer unnamed, PlaceFor(spec, steps, &replaces));
+  absl::StatusOr<BufferInfo> old = absl::NotFoundError("");
+  if (publishes) old = client_.GetBuffer(spec.name, steps);
+  if (!old.ok() && !absl::IsNotFound(old.status())) return old.status();
+  NewBuffer unnamed = PlaceLike(spec, old);
   std::shared_ptr<LocalChannel> channel;
   std::optional<Lease> lease;
   if (publishes) {
@@ -197,7 +192,7 @@ absl::StatusOr<Stored> Mover::Replace(const NewBuffer& spec, uint64_t size,
   } else if (draft.ok() && !moved.ok()) {
     client_.Free(*draft, ForCleanUp()).IgnoreError();
   }
-  return replaces ? ExplainReplacing(buffer.status(), spec.name)
+  return old.ok() ? ExplainReplacing(buffer.status(), spec.name)
                   : buffer.status();
 }
 

@@ -24,10 +24,12 @@ class Mover {
   absl::StatusOr<Moved> Write(const BufferRef& ref, uint64_t offset,
                               const ByteSource& source,
                               const CallOptions& options) const;
-  // The same for a range that has been checked, and may be written twice.
-  absl::StatusOr<Moved> Rewrite(const BufferRef& ref, uint64_t offset,
-                                const ByteSource& source,
-                                const CallOptions& options) const;
+  // The same for a range that has been checked, in a buffer that `lease` owns
+  // or holds. It outlasts a broken connection by sending pieces again, and then
+  // the first tries can land for as long as the lease has the buffer.
+  absl::StatusOr<Moved> WriteLeased(uint64_t lease, const BufferRef& ref,
+                                    uint64_t offset, const ByteSource& source,
+                                    const CallOptions& options) const;
   absl::StatusOr<Moved> Read(const BufferRef& ref, const Range& range,
                              const ByteSink& sink,
                              const CallOptions& options) const;
@@ -45,10 +47,6 @@ class Mover {
                                  Fill fill, const TensorSet* set,
                                  const CallOptions& options) const;
 
-  // Looks the old buffer up for PlaceLike().
-  absl::StatusOr<NewBuffer> PlaceFor(const NewBuffer& spec,
-                                     const CallOptions& options,
-                                     bool* replaces = nullptr) const;
   absl::StatusOr<BufferInfo> PublishDraft(const BufferInfo& draft,
                                           const std::string& name,
                                           const CallOptions& options) const;

@@ -204,8 +204,8 @@ absl::StatusOr<Stored> Client::PublishTensors(
       if (last != first) {
         ASSIGN_OR_RETURN(
             moved,
-            Mover(*this).Rewrite(
-                draft, first->offset,
+            Mover(*this).WriteLeased(
+                draft.lease_id, draft, first->offset,
                 SourceOf({&*first, static_cast<size_t>(last - first)}), steps));
       }
       first = std::find_if_not(last, packing.stretches.end(), IsOnGpu);

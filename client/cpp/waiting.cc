@@ -17,6 +17,13 @@ absl::Status CheckCall(const CallOptions& options) {
   return absl::OkStatus();
 }
 
+absl::Status PollCall(const CallOptions& options) {
+  RETURN_IF_ERROR(CheckCall(options));
+  return options.interrupted && options.interrupted()
+             ? absl::CancelledError("interrupted")
+             : absl::OkStatus();
+}
+
 absl::Status WaitInSlices(const CallOptions& options,
                           absl::FunctionRef<bool(Duration)> wait) {
   RETURN_IF_ERROR(CheckNotForked());
@@ -30,10 +37,7 @@ absl::Status WaitInSlices(const CallOptions& options,
           *options.deadline - std::chrono::system_clock::now(), {}, slice);
     }
     if (wait(slice)) return absl::OkStatus();
-    RETURN_IF_ERROR(CheckCall(options));
-    if (options.interrupted && options.interrupted()) {
-      return absl::CancelledError("interrupted");
-    }
+    RETURN_IF_ERROR(PollCall(options));
   }
 }
 

@@ -21,6 +21,9 @@ inline constexpr Duration kRetryPause = std::chrono::milliseconds(5);
 // An error if the call's deadline has passed or it was stopped.
 absl::Status CheckCall(const CallOptions& options);
 
+// The same, and asks `interrupted`, so it is for the calling thread.
+absl::Status PollCall(const CallOptions& options);
+
 // Calls `wait` until it gives true or the call ends. `wait` is told how long it
 // may block. This also asks `interrupted`, so it is for the calling thread.
 absl::Status WaitInSlices(const CallOptions& options,

@@ -69,7 +69,9 @@ absl::StatusOr<std::vector<NetworkAddress>> LookUp(std::string_view endpoint) {
   return addresses;
 }
 
-absl::Status ProbePort(std::string_view endpoint, Duration patience) {
+absl::Status ProbePort(std::string_view endpoint, Duration patience,
+                       absl::FunctionRef<bool()> stopped) {
+  constexpr Duration kSlice = std::chrono::milliseconds(50);
   ASSIGN_OR_RETURN(const std::vector<NetworkAddress> addresses,
                    LookUp(endpoint));
   int error = 0;
@@ -79,11 +81,13 @@ absl::Status ProbePort(std::string_view endpoint, Duration patience) {
     error = fd.valid() && connect(fd.get(), address.get(), address.size) == 0
                 ? 0
                 : errno;
-    if (error == EINPROGRESS) {
-      error = ETIMEDOUT;
+    const Instant give_up = Clock().Now() + patience / addresses.size();
+    while (error == EINPROGRESS) {
       socklen_t size = sizeof error;
-      if (AwaitDescriptor(fd.get(), POLLOUT, patience / addresses.size())) {
+      if (AwaitDescriptor(fd.get(), POLLOUT, kSlice)) {
         getsockopt(fd.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+      } else if (Clock().Now() >= give_up || stopped()) {
+        error = ETIMEDOUT;
       }
     }
     if (error == 0) return absl::OkStatus();

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "lib/base/clock.h"
@@ -34,8 +35,10 @@ absl::StatusOr<std::pair<std::string, uint16_t>> SplitHostPort(
 // Gives at least one.
 absl::StatusOr<std::vector<NetworkAddress>> LookUp(std::string_view endpoint);
 
-// Whether anything accepts connections there within `patience`.
-absl::Status ProbePort(std::string_view endpoint, Duration patience);
+// Whether anything accepts connections there within `patience`, and before the
+// caller has `stopped`.
+absl::Status ProbePort(std::string_view endpoint, Duration patience,
+                       absl::FunctionRef<bool()> stopped);
 
 // Whether `fd` had any of `events` within `timeout`.
 bool AwaitDescriptor(int fd, short events, Duration timeout);

@@ -26,6 +26,9 @@ struct Caller {
   // Names a request of that lease, so that what it was granted can be taken
   // back if the reply is lost with the worker.
   uint64_t tag = 0;
+  // Whether it is a step of a copy between daemons. That copy has been
+  // admitted, and is what watchers see.
+  bool is_courier = false;
 };
 
 struct KernelRecord {

@@ -7,6 +7,7 @@
 #include "absl/memory/memory.h"
 #include "lib/base/status.h"
 #include "lib/catalog/takeover.h"
+#include "lib/ops/courier.h"
 
 namespace peercopy {
 
@@ -146,15 +147,17 @@ uint64_t Engine::pending_operations() const {
 }
 
 Scope Engine::ScopeOf(const Operation& operation) {
-  return {operation.caller_, operation.id_, catalog_,
-          ordering_,         watches_,      meter_,
-          account_,          fabric_,       courier_};
+  return {operation.caller_,  operation.id_, catalog_, ordering_, watches_,
+          MeterOf(operation), account_,      fabric_,  courier_};
 }
 
 absl::Status Engine::Admit(Operation& operation) {
   const bool releases = operation.verb_->releases();
-  if (!releases || drained_) RETURN_IF_ERROR(Refusal());
-  if (!releases && !operation.verb_->reclaims()) {
+  // The courier's steps share the grace that their copy gets.
+  const bool goes_on =
+      operation.caller_.is_courier && !overdue_ && !fabric_.health().failed();
+  if ((!releases && !goes_on) || drained_) RETURN_IF_ERROR(Refusal());
+  if (!releases && !goes_on && !operation.verb_->reclaims()) {
     RETURN_IF_ERROR(CheckCount(pending_.size() - parked_.size(),
                                account_.quota().operations,
                                kMaxPendingOperations, "pending operations"));
@@ -185,6 +188,7 @@ void Engine::Check(const OperationPtr& operation, Agenda& agenda) {
     agenda.to_reply.push_back(operation);
     return;
   }
+  operation->by_courier_ = work.shipment != nullptr;
   if (!work.needs_preparing) NoteWrites(*operation);
   agenda.to_start.push_back(operation);
 }
@@ -239,6 +243,10 @@ void Engine::Unpark(Id first, Id last, Agenda& agenda) {
 
 void Engine::RequestCancel(Operation& operation, Agenda& agenda) {
   operation.progress_.cancelled = true;
+  if (Courier* courier = courier_;
+      courier != nullptr && operation.by_courier_) {
+    courier->NoteCancellation();
+  }
   const bool idle = operation.waiting() ||
                     parked_.erase({operation.work_.awaits, operation.id_}) > 0;
   if (!idle || !operation.status_.ok()) return;
@@ -261,6 +269,9 @@ void Engine::Retire(Operation& operation, Agenda& agenda) {
   const uint64_t erasures = catalog_.erasures();
   if (operation.status_.ok()) {
     operation.status_ = operation.verb_->Commit(ScopeOf(operation));
+  }
+  if (!operation.status_.ok() && !operation.tentative_) {
+    MeterOf(operation).AddError(ReasonOf(operation.status_));
   }
   const std::vector<LeaseRecord> ended = catalog_.TakeEndedLeases();
   for (const LeaseRecord& lease : ended) watches_.Close(lease);

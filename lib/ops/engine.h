@@ -49,6 +49,9 @@ class Operation : private Ordering::Ticket {
   size_t running_steps_ = 0;
   // Set by TrySubmit() until the steps start.
   bool tentative_ = false;
+  // Whether its work is a shipment. Unlike `work_`, it changes only under the
+  // lock.
+  bool by_courier_ = false;
   Progress progress_;
   // How it ends, once that is known.
   absl::Status status_;
@@ -137,6 +140,10 @@ class Engine {
 
   absl::Status Refusal() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  Meter& MeterOf(const Operation& operation)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return operation.caller_.is_courier ? unread_meter_ : meter_;
+  }
   absl::Status Cancelled(const Operation& operation) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   OperationPtr Enter(const Caller& caller, VerbPtr verb, bool tentative)
@@ -195,6 +202,8 @@ class Engine {
   Ordering ordering_ ABSL_GUARDED_BY(mutex_);
   WriteWatches watches_ ABSL_GUARDED_BY(mutex_){catalog_};
   Meter meter_ ABSL_GUARDED_BY(mutex_);
+  // Takes the courier's steps, whose bytes would otherwise count twice.
+  Meter unread_meter_ ABSL_GUARDED_BY(mutex_);
   std::map<Id, OperationPtr> pending_ ABSL_GUARDED_BY(mutex_);
   // What each of the pending waits awaits, and its id.
   std::set<std::pair<Id, Id>> parked_ ABSL_GUARDED_BY(mutex_);

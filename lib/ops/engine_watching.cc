@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/mutex.h"
+#include "lib/ops/courier.h"
 #include "lib/ops/engine.h"
 
 namespace peercopy {
@@ -43,7 +44,16 @@ std::vector<RunningTransfer> Engine::ListTransfers(size_t most) const {
     const Progress& progress = operation->progress_;
     const uint64_t done = progress.bytes_done;
     const uint64_t total = progress.bytes_total;
-    if (total == 0 || operation->work_.unit != "bytes") continue;
+    if (operation->by_courier_) {
+      const Shipment& shipment = *operation->work_.shipment;
+      transfers.push_back(
+          {id, shipment.source_label, shipment.destination_label, done, total});
+      continue;
+    }
+    if (total == 0 || operation->caller_.is_courier ||
+        operation->work_.unit != "bytes") {
+      continue;
+    }
     transfers.push_back(
         {id, FirstBuffer(catalog_, operation->accesses_, /*written=*/false),
          FirstBuffer(catalog_, operation->accesses_, /*written=*/true), done,

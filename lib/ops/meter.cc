@@ -10,7 +10,9 @@ namespace {
 // Gives `counts` every key that has a name. They are numbered from 1.
 template <typename Key, typename Count>
 void StartAtZero(std::map<Key, Count>& counts, std::string_view (*name)(Key)) {
-  for (int key = 1; name(static_cast<Key>(key)) != "unknown"; ++key) {
+  for (int key = 1;; ++key) {
+    const std::string_view text = name(static_cast<Key>(key));
+    if (text.empty() || text == "unknown") return;
     counts.try_emplace(static_cast<Key>(key));
   }
 }
@@ -20,6 +22,7 @@ void StartAtZero(std::map<Key, Count>& counts, std::string_view (*name)(Key)) {
 Meter::Meter() {
   StartAtZero(routes_, RouteName);
   StartAtZero(fallbacks_, FallbackName);
+  StartAtZero(errors_, ReasonName);
 }
 
 void Meter::AddBytes(const RouteChoice& choice, uint64_t bytes) {

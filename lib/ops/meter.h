@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "lib/transfer/router.h"
+#include "peercopy/errors.h"
 #include "peercopy/types.h"
 
 namespace peercopy {
@@ -26,7 +27,7 @@ class Meter {
     std::array<uint64_t, kSecondsBounds.size() + 1> within{};
   };
 
-  // Every route and fallback starts at 0, so that a rate sees its first use.
+  // Every count starts at 0, so that a rate sees its first rise.
   Meter();
 
   void AddCopy(const RouteChoice& choice, uint64_t bytes, double seconds) {
@@ -37,6 +38,11 @@ class Meter {
   void AddBytes(const RouteChoice& choice, uint64_t bytes);
   void AddCopies(const RouteChoice& choice, uint64_t count, double seconds);
 
+  void AddError(Reason reason) {
+    if (reason != Reason::kNone) ++errors_[reason];
+  }
+
+  const std::map<Reason, uint64_t>& errors() const { return errors_; }
   const std::map<Route, Traffic>& routes() const { return routes_; }
   const std::map<Fallback, uint64_t>& fallbacks() const { return fallbacks_; }
   // From one device to another, by any route.
@@ -45,6 +51,7 @@ class Meter {
  private:
   std::map<Route, Traffic> routes_;
   std::map<Fallback, uint64_t> fallbacks_;
+  std::map<Reason, uint64_t> errors_;
   std::map<std::pair<int, int>, uint64_t> link_bytes_;
 };
 

@@ -22,6 +22,7 @@
 namespace peercopy {
 
 class Courier;
+struct Shipment;
 
 // What a verb may use while the engine's lock is held.
 struct Scope {
@@ -53,6 +54,8 @@ struct Work {
   // stopped.
   using ErrandDone = absl::AnyInvocable<void(const absl::Status&)>;
   absl::AnyInvocable<void(Progress&, ErrandDone)> errand;
+  // What the errand carries. It lasts while the operation is pending.
+  const Shipment* shipment = nullptr;
   // Asks for a call of Verb::Prepare().
   bool needs_preparing = false;
   // Promises that it makes no driver call, and is too short to be worth a

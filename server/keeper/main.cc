@@ -11,8 +11,8 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
-#include "server/keeper/ping.h"
 #include "server/keeper/protocol.h"
+#include "server/keeper/requests.h"
 #include "server/keeper/supervisor.h"
 
 namespace peercopy::keeping {
@@ -43,9 +43,10 @@ void RaiseDescriptorLimit() {
 }  // namespace peercopy::keeping
 
 int main(int argc, char** argv) {
-  if (argc > 1 && std::string_view(argv[1]) == "--ping") {
-    return peercopy::keeping::Ping(argc == 3 ? argv[2] : "");
-  }
+  const std::string_view request = argc > 1 ? argv[1] : "";
+  const std::string_view process = argc == 3 ? argv[2] : "";
+  if (request == "--ping") return peercopy::keeping::Ping(process);
+  if (request == "--reload") return peercopy::keeping::Reload(process);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   peercopy::keeping::RaiseDescriptorLimit();

@@ -18,7 +18,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "server/keeper/ping.h"
 
 namespace peercopy::keeping {
 namespace {
@@ -135,7 +134,9 @@ void Supervisor::StartPreparer() {
   candidate_ = OpenProgram(program_);
   absl::StatusOr<Child> child = Spawn(kPrepare, candidate_);
   LOG_IF(ERROR, !child.ok()) << "cannot upgrade: " << child.status().message();
-  if (child.ok()) preparer_ = *std::move(child);
+  during_check_.TakeFrom(before_check_);
+  if (!child.ok()) return during_check_.Tell(/*reloaded=*/false);
+  preparer_ = *std::move(child);
 }
 
 void Supervisor::AwaitEvents() {
@@ -163,6 +164,7 @@ void Supervisor::Answer(Child& child) {
     if (request.kind == Kind::kReady) {
       ready_ = ever_ready_ = true;
       store_.Note(kFailureKey, "");
+      if (!leaving_) after_check_.Tell(/*reloaded=*/true);
     }
     if (store_.Answer(child.link.get(), std::move(request)).ok()) return;
   }
@@ -175,7 +177,10 @@ void Supervisor::TakeSignal() {
   if (read(signals_.get(), &info, sizeof info) != sizeof info) return;
   if (info.ssi_signo == SIGCHLD) Reap();
   if (info.ssi_signo == kPingSignal) AnswerPing(info);
-  if (info.ssi_signo == SIGHUP) upgrade_wanted_ = true;
+  if (info.ssi_signo == SIGHUP) {
+    upgrade_wanted_ = true;
+    before_check_.Add(info);
+  }
   if ((info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT) && !exit_code_) {
     LOG(INFO) << "stopping";
     exit_code_ = 0;
@@ -195,7 +200,9 @@ void Supervisor::Reap() {
     if (status != 0) {
       LOG(ERROR) << "nothing was upgraded or reloaded: the new worker's check "
                  << Ending(status);
+      during_check_.Tell(/*reloaded=*/false);
     } else if (!exit_code_) {
+      after_check_.TakeFrom(during_check_);
       LOG(INFO) << "replacing the worker";
       accepted_ = std::move(checked);
       failures_ = 0;
@@ -220,6 +227,7 @@ void Supervisor::WorkerEnded(int status) {
   }
   next_task_ = was_asked ? kUpgrade : kRecover;
   if (was_asked) return;
+  after_check_.Tell(/*reloaded=*/false);
   LOG(ERROR) << "the worker " << Ending(status)
              << "; the buffers are kept for the next";
   if (store_.Text(kFailureKey).empty()) {

@@ -11,6 +11,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/unique_fd.h"
 #include "server/keeper/protocol.h"
+#include "server/keeper/requests.h"
 #include "server/keeper/store.h"
 
 namespace peercopy::keeping {
@@ -69,6 +70,10 @@ class Supervisor {
 
   bool ever_ready_ = false;
   bool upgrade_wanted_ = false;
+  // By what they wait for: a check to start, that check, and the next worker.
+  Askers before_check_;
+  Askers during_check_;
+  Askers after_check_;
   // Set once no other worker is to follow.
   std::optional<int> exit_code_;
 };

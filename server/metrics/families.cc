@@ -135,6 +135,10 @@ void AddTenant(const Activity& activity, const Activity::Tenant& tenant,
                 "Copies that were staged without the caller having asked.",
                 {who, {"reason", fallback.reason()}}, fallback.copies());
   }
+  for (const Activity::Errors& errors : tenant.errors()) {
+    out.Counter("errors_total", "Operations that were refused or failed.",
+                {who, {"reason", errors.reason()}}, errors.count());
+  }
 }
 
 void AddActivity(const Activity& activity, Families& out) {

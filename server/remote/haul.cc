@@ -1,17 +1,21 @@
 #include "server/remote/haul.h"
 
-#include <algorithm>
-#include <deque>
+#include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/mover.h"
 #include "lib/base/byte_range.h"
 #include "lib/base/status.h"
 #include "lib/ops/verbs.h"
+#include "lib/wire/transport.h"
 #include "server/lease_closer.h"
+#include "server/remote/packing.h"
 
 namespace peercopy {
 namespace {
+
+using Stage = Pipeline::Stage;
 
 // A buffer that a lease keeps, or owns, for as long as this lasts.
 struct LocalHold {
@@ -20,7 +24,7 @@ struct LocalHold {
   BufferInfo buffer;
 };
 struct RemoteDraft {
-  Lease lease;
+  const Lease* lease;
   BufferInfo buffer;
 };
 
@@ -32,41 +36,31 @@ absl::StatusOr<LocalHold> HoldHere(Pipeline& pipeline, const BufferRef& hold) {
                    lease.id, lease.held.value_or(BufferInfo())};
 }
 
-absl::StatusOr<LocalHold> DraftHere(Pipeline& pipeline, const NewBuffer& spec,
+absl::StatusOr<LocalHold> DraftHere(Pipeline& pipeline, NewBuffer place,
                                     uint64_t size) {
   ASSIGN_OR_RETURN(LocalHold draft, HoldHere(pipeline, {}));
-  NewBuffer place =
-      PlaceLike(spec, pipeline.engine().Inspect([&](const Catalog& catalog) {
-        return catalog.Describe(BufferRef(spec.name));
-      }));
   place.lease_id = draft.lease;
   ASSIGN_OR_RETURN(draft.buffer,
                    pipeline.Here<BufferInfo>(verbs::Allocate, place, size));
   return draft;
 }
 
-absl::StatusOr<RemoteDraft> DraftThere(Pipeline& pipeline,
-                                       const NewBuffer& spec, uint64_t size) {
-  return pipeline.There([&](const Client& peer, const CallOptions& options)
-                            -> absl::StatusOr<RemoteDraft> {
-    ASSIGN_OR_RETURN(NewBuffer place, Mover(peer).PlaceFor(spec, options));
-    ASSIGN_OR_RETURN(Lease lease, peer.OpenLease({}, options));
-    place.lease_id = lease.id();
-    ASSIGN_OR_RETURN(BufferInfo buffer, peer.Allocate(place, size, options));
-    return RemoteDraft{std::move(lease), std::move(buffer)};
-  });
+absl::StatusOr<RemoteDraft> DraftThere(Pipeline& pipeline, NewBuffer place,
+                                       uint64_t size) {
+  ASSIGN_OR_RETURN(const Lease* lease, pipeline.LeaseThere({}));
+  place.lease_id = lease->id();
+  ASSIGN_OR_RETURN(
+      BufferInfo buffer,
+      pipeline.There([&](const Client& peer, const CallOptions& options) {
+        return peer.Allocate(place, size, options);
+      }));
+  return RemoteDraft{lease, std::move(buffer)};
 }
 
 absl::StatusOr<BufferInfo> LookUpThere(Pipeline& pipeline,
                                        const BufferRef& ref) {
   return pipeline.There([&](const Client& peer, const CallOptions& options) {
     return peer.GetBuffer(ref, options);
-  });
-}
-
-absl::StatusOr<Lease> HoldThere(Pipeline& pipeline, const BufferRef& ref) {
-  return pipeline.There([&](const Client& peer, const CallOptions& options) {
-    return peer.OpenLease(ref, options);
   });
 }
 
@@ -92,11 +86,15 @@ absl::StatusOr<uint64_t> SizeOf(const CopySpec& spec,
                range.size(), *spec.size);
 }
 
-// The new buffer, with the layout that a whole source hands down.
-NewBuffer Heir(const CopySpec& spec, const BufferInfo& source, uint64_t size) {
+// The new buffer, without its name. It lies as the `old` one of that name does,
+// or else as the source, and a whole source hands down its layout.
+NewBuffer Heir(const CopySpec& spec, BufferInfo source, uint64_t size,
+               const absl::StatusOr<BufferInfo>& old) {
   NewBuffer heir = *spec.new_buffer;
   if (!heir.layout && size == source.size) heir.layout = source.layout;
-  return heir;
+  // That is the other daemon's.
+  source.kernel.clear();
+  return PlaceLike(std::move(heir), old.value_or(std::move(source)));
 }
 
 bool HandsDownSet(const CopySpec& spec, const BufferInfo& source,
@@ -104,67 +102,102 @@ bool HandsDownSet(const CopySpec& spec, const BufferInfo& source,
   return source.tensor_count && size == source.size && !spec.new_buffer->layout;
 }
 
-absl::StatusOr<CopyResult> Push(const std::string& peer_name,
-                                const CopySpec& spec, Pipeline& pipeline) {
-  ASSIGN_OR_RETURN(const LocalHold held, HoldHere(pipeline, spec.source));
-  const BufferInfo& source = held.buffer;
-  const absl::StatusOr<uint64_t> checked = SizeOf(spec, source);
-  pipeline.BlameThisEnd(checked.status());
-  ASSIGN_OR_RETURN(const uint64_t size, checked);
-  if (!spec.new_buffer) {
-    ASSIGN_OR_RETURN(const BufferInfo target,
-                     LookUpThere(pipeline, spec.destination));
-    RETURN_IF_ERROR(Within(target, {spec.destination_offset, size}).status());
-    RETURN_IF_ERROR(pipeline.Send(
-        held.lease, spec.source_offset,
-        {Fixed(spec.destination, target), spec.destination_offset}, size));
-    return CopyResult{.bytes = size};
-  }
+absl::Status PushInPlace(const CopySpec& spec, const LocalHold& source,
+                         uint64_t size, Pipeline& pipeline) {
+  ASSIGN_OR_RETURN(const Lease* lease, pipeline.LeaseThere(spec.destination));
+  const BufferInfo& target = *lease->held();
+  RETURN_IF_ERROR(Within(target, {spec.destination_offset, size}).status());
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kInPlace));
+  return pipeline.Send(
+      source.lease, spec.source_offset, *lease,
+      {Fixed(spec.destination, target), spec.destination_offset}, size);
+}
+
+absl::StatusOr<BufferInfo> PushNew(const CopySpec& spec,
+                                   const LocalHold& source, uint64_t size,
+                                   Pipeline& pipeline) {
+  const std::string& name = spec.new_buffer->name;
   Meaning meaning;
-  if (HandsDownSet(spec, source, size)) {
+  if (HandsDownSet(spec, source.buffer, size)) {
     ASSIGN_OR_RETURN(meaning,
-                     pipeline.Here<Meaning>(verbs::GetTensors, source));
+                     pipeline.Here<Meaning>(verbs::GetTensors, source.buffer));
   }
-  ASSIGN_OR_RETURN(const RemoteDraft draft,
-                   DraftThere(pipeline, Heir(spec, source, size), size));
-  RETURN_IF_ERROR(
-      pipeline.Send(held.lease, spec.source_offset, {draft.buffer}, size));
+  const absl::StatusOr<BufferInfo> old = LookUpThere(pipeline, name);
+  if (!old.ok() && ReasonOf(old.status()) != Reason::kBufferNotFound) {
+    return old;
+  }
   ASSIGN_OR_RETURN(
-      BufferInfo published,
-      pipeline.There([&](const Client& peer, const CallOptions& options)
-                         -> absl::StatusOr<BufferInfo> {
-        if (meaning.set != nullptr) {
-          RETURN_IF_ERROR(
-              peer.SetTensors(draft.buffer, *meaning.set, options).status());
-        }
-        return Mover(peer).PublishDraft(draft.buffer, spec.new_buffer->name,
-                                        options);
-      }));
+      const RemoteDraft draft,
+      DraftThere(pipeline, Heir(spec, source.buffer, size, old), size));
+  RETURN_IF_ERROR(pipeline.Send(source.lease, spec.source_offset, *draft.lease,
+                                {draft.buffer}, size));
+  if (meaning.set != nullptr) {
+    RETURN_IF_ERROR(
+        pipeline
+            .There([&](const Client& peer, const CallOptions& options) {
+              return peer.SetTensors(draft.buffer, *meaning.set, options);
+            })
+            .status());
+  }
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kCommitting));
+  return pipeline.OnceThere(
+      [&](const Client& peer, const CallOptions& options) {
+        return Mover(peer).PublishDraft(draft.buffer, name, options);
+      });
+}
+
+absl::StatusOr<CopyResult> Push(const std::string& peer, const CopySpec& spec,
+                                Pipeline& pipeline) {
+  ASSIGN_OR_RETURN(const LocalHold source, HoldHere(pipeline, spec.source));
+  const absl::StatusOr<uint64_t> size = SizeOf(spec, source.buffer);
+  RETURN_IF_ERROR(pipeline.BlameThisEnd(size.status()));
+  CopyResult result{.bytes = *size};
+  if (!spec.new_buffer) {
+    RETURN_IF_ERROR(PushInPlace(spec, source, *size, pipeline));
+    return result;
+  }
+  ASSIGN_OR_RETURN(result.new_buffer, PushNew(spec, source, *size, pipeline));
   // The peer's id would mean another buffer here.
-  published.id = 0;
-  published.name = absl::StrCat(peer_name, ":", published.name);
-  return CopyResult{.bytes = size, .new_buffer = std::move(published)};
+  result.new_buffer->id = 0;
+  result.new_buffer->name = absl::StrCat(peer, ":", result.new_buffer->name);
+  return result;
+}
+
+// `source` is null for a single piece.
+absl::StatusOr<CopyResult> PullInPlace(const CopySpec& spec,
+                                       const Lease* source, uint64_t size,
+                                       Pipeline& pipeline) {
+  ASSIGN_OR_RETURN(const LocalHold target,
+                   HoldHere(pipeline, spec.destination));
+  RETURN_IF_ERROR(pipeline.BlameThisEnd(
+      Within(target.buffer, {spec.destination_offset, size}).status()));
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kInPlace));
+  const BufferOffset to{Fixed(spec.destination, target.buffer),
+                        spec.destination_offset};
+  RETURN_IF_ERROR(
+      source != nullptr
+          ? pipeline.Receive(*source, spec.source_offset, to, size)
+          : pipeline.ReceivePiece(spec.source, spec.source_offset, to, size));
+  return CopyResult{.bytes = size};
 }
 
 absl::StatusOr<CopyResult> Pull(const CopySpec& spec, Pipeline& pipeline) {
-  ASSIGN_OR_RETURN(const Lease held, HoldThere(pipeline, spec.source));
-  const BufferInfo& source = *held.held();
-  ASSIGN_OR_RETURN(const uint64_t size, SizeOf(spec, source));
-  if (!spec.new_buffer) {
-    ASSIGN_OR_RETURN(const LocalHold target,
-                     HoldHere(pipeline, spec.destination));
-    const absl::Status fits =
-        Within(target.buffer, {spec.destination_offset, size}).status();
-    pipeline.BlameThisEnd(fits);
-    RETURN_IF_ERROR(fits);
-    RETURN_IF_ERROR(pipeline.Receive(
-        held, spec.source_offset,
-        {Fixed(spec.destination, target.buffer), spec.destination_offset},
-        size));
-    return CopyResult{.bytes = size};
+  if (!spec.new_buffer && !spec.size_is_limit && spec.size &&
+      *spec.size <= wire::kPieceBytes) {
+    return PullInPlace(spec, nullptr, *spec.size, pipeline);
   }
+  ASSIGN_OR_RETURN(const Lease* held, pipeline.LeaseThere(spec.source));
+  const BufferInfo& source = *held->held();
+  ASSIGN_OR_RETURN(const uint64_t size, SizeOf(spec, source));
+  if (!spec.new_buffer) return PullInPlace(spec, held, size, pipeline);
+
+  const std::string& name = spec.new_buffer->name;
+  const absl::StatusOr<BufferInfo> old =
+      pipeline.engine().Inspect([&](const Catalog& catalog) {
+        return catalog.Describe(BufferRef(name));
+      });
   ASSIGN_OR_RETURN(const LocalHold draft,
-                   DraftHere(pipeline, Heir(spec, source, size), size));
+                   DraftHere(pipeline, Heir(spec, source, size, old), size));
   // First, so that the read fails if the set changes.
   if (HandsDownSet(spec, source, size)) {
     ASSIGN_OR_RETURN(
@@ -178,63 +211,20 @@ absl::StatusOr<CopyResult> Pull(const CopySpec& spec, Pipeline& pipeline) {
             .status());
   }
   RETURN_IF_ERROR(
-      pipeline.Receive(held, spec.source_offset, {draft.buffer}, size));
-  ASSIGN_OR_RETURN(
-      BufferInfo published,
-      pipeline.Here<BufferInfo>(verbs::Publish, draft.buffer,
-                                spec.new_buffer->name, std::nullopt));
+      pipeline.Receive(*held, spec.source_offset, {draft.buffer}, size));
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kCommitting));
+  ASSIGN_OR_RETURN(BufferInfo published,
+                   pipeline.Here<BufferInfo>(verbs::Publish, draft.buffer, name,
+                                             std::nullopt));
   return CopyResult{.bytes = size, .new_buffer = std::move(published)};
 }
-
-// A batch's segments, one after the other.
-class Packing {
- public:
-  explicit Packing(const BatchSpec& batch) : batch_(batch) {
-    for (const BatchPart& part : batch.parts) {
-      Places& places =
-          places_.emplace_back(Places{size_, part.sizes ? 1 : part.size});
-      absl::uint128 bytes = absl::uint128(part.size) * part.count();
-      if (part.sizes) {
-        std::vector<uint64_t>& starts = starts_.emplace_back();
-        bytes = 0;
-        for (const uint64_t size : *part.sizes) {
-          starts.push_back(
-              absl::Uint128Low64(std::exchange(bytes, bytes + size)));
-        }
-        places.indices = starts;
-      }
-      // Too much is refused when the memory is asked for.
-      size_ = absl::Uint128Low64(
-          std::min<absl::uint128>(size_ + bytes, ByteRange::kMax));
-    }
-  }
-
-  uint64_t size() const { return size_; }
-
-  // The two halves of the batch: into `packed`, and out of it.
-  BatchSpec Half(const BufferRef& packed, bool gathers) const {
-    BatchSpec half = batch_;
-    for (size_t i = 0; i < places_.size(); ++i) {
-      BatchPart& part = half.parts[i];
-      part.rows = part.count();
-      (gathers ? part.destination : part.source) = packed;
-      (gathers ? part.to : part.from) = places_[i];
-    }
-    return half;
-  }
-
- private:
-  const BatchSpec& batch_;
-  std::vector<Places> places_;
-  std::deque<std::vector<uint64_t>> starts_;
-  uint64_t size_ = 0;
-};
 
 // Each daemon runs one half, with all the checks of a batch, and only packed
 // bytes cross.
 absl::StatusOr<CopyResult> HaulBatch(const BatchSpec& batch, bool outbound,
                                      Pipeline& pipeline) {
   const Packing packing(batch);
+  const uint64_t size = packing.size();
   const BatchPart& first = batch.parts.front();
   ASSIGN_OR_RETURN(
       const BufferInfo near,
@@ -243,61 +233,73 @@ absl::StatusOr<CopyResult> HaulBatch(const BatchSpec& batch, bool outbound,
   ASSIGN_OR_RETURN(
       const BufferInfo far,
       LookUpThere(pipeline, outbound ? first.destination : first.source));
+  RETURN_IF_ERROR(pipeline.BlameThisEnd(packing.CheckFirstPart(near)));
+  RETURN_IF_ERROR(packing.CheckFirstPart(far));
   ASSIGN_OR_RETURN(
       const RemoteDraft there,
       DraftThere(pipeline, {.kernel = far.kernel, .location = far.location},
-                 packing.size()));
+                 size));
   ASSIGN_OR_RETURN(
       const LocalHold here,
       DraftHere(pipeline, {.kernel = near.kernel, .location = near.location},
-                packing.size()));
+                size));
   const auto run_here = [&] {
     return pipeline
         .Here<CopyResult>(verbs::CopyBatch, packing.Half(here.buffer, outbound),
                           nullptr, verbs::Origin::kOneRequest)
         .status();
   };
-  const auto run_there = [&] {
-    return pipeline
-        .There([&](const Client& peer, const CallOptions& options) {
-          return peer.CopyBatch(packing.Half(there.buffer, !outbound), options);
-        })
-        .status();
+  const auto far_half = [&](const Client& peer, const CallOptions& options) {
+    return peer.CopyBatch(packing.Half(there.buffer, !outbound), options);
   };
   if (outbound) {
     RETURN_IF_ERROR(run_here());
     ASSIGN_OR_RETURN(const LocalHold held, HoldHere(pipeline, here.buffer));
     RETURN_IF_ERROR(
-        pipeline.Send(held.lease, 0, {there.buffer}, packing.size()));
-    RETURN_IF_ERROR(run_there());
-  } else {
-    RETURN_IF_ERROR(run_there());
-    ASSIGN_OR_RETURN(const Lease held, HoldThere(pipeline, there.buffer));
-    RETURN_IF_ERROR(pipeline.Receive(held, 0, {here.buffer}, packing.size()));
-    RETURN_IF_ERROR(run_here());
+        pipeline.Send(held.lease, 0, *there.lease, {there.buffer}, size));
+    RETURN_IF_ERROR(pipeline.Enter(Stage::kCommitting));
+    RETURN_IF_ERROR(pipeline.OnceThere(far_half).status());
+    return CopyResult{.bytes = size};
   }
-  return CopyResult{.bytes = packing.size()};
+  RETURN_IF_ERROR(pipeline.There(far_half).status());
+  if (size <= wire::kPieceBytes) {
+    RETURN_IF_ERROR(
+        pipeline.ReceivePiece(there.buffer, 0, {here.buffer}, size));
+  } else {
+    ASSIGN_OR_RETURN(const Lease* held, pipeline.LeaseThere(there.buffer));
+    RETURN_IF_ERROR(pipeline.Receive(*held, 0, {here.buffer}, size));
+  }
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kCommitting));
+  RETURN_IF_ERROR(run_here());
+  return CopyResult{.bytes = size};
+}
+
+absl::StatusOr<uint64_t> RaiseCounter(const Shipment& shipment,
+                                      Pipeline& pipeline) {
+  if (shipment.counter.empty()) return 0;
+  RETURN_IF_ERROR(pipeline.Enter(Stage::kDelivered));
+  if (!shipment.counter_is_peers) {
+    return pipeline.Here<uint64_t>(verbs::RaiseCounter, shipment.counter);
+  }
+  return pipeline.OnceThere(
+      [&](const Client& peer, const CallOptions& options) {
+        return peer.RaiseCounter(shipment.counter, options);
+      });
 }
 
 }  // namespace
 
 absl::StatusOr<CopyResult> Haul(const Shipment& shipment, Pipeline& pipeline) {
-  constexpr int kAttempts = 3;
+  RETURN_IF_ERROR(pipeline.Reach());
   const CopySpec* copy = std::get_if<CopySpec>(&shipment.what);
-  for (int attempt = 1;; ++attempt) {
-    absl::StatusOr<CopyResult> delivery =
-        copy == nullptr     ? HaulBatch(std::get<BatchSpec>(shipment.what),
-                                        shipment.outbound, pipeline)
-        : shipment.outbound ? Push(shipment.peer, *copy, pipeline)
-                            : Pull(*copy, pipeline);
-    // A peer that saw the lease's connection end has freed what that held.
-    const Reason reason = ReasonOf(delivery.status());
-    const bool lost =
-        reason == Reason::kLeaseNotFound || reason == Reason::kBufferNotFound;
-    if (!lost || pipeline.failed_here() || attempt == kAttempts) {
-      return delivery;
-    }
-  }
+  ASSIGN_OR_RETURN(CopyResult result,
+                   copy == nullptr
+                       ? HaulBatch(std::get<BatchSpec>(shipment.what),
+                                   shipment.outbound, pipeline)
+                   : shipment.outbound ? Push(shipment.peer, *copy, pipeline)
+                                       : Pull(*copy, pipeline));
+  ASSIGN_OR_RETURN(result.counter_value, RaiseCounter(shipment, pipeline));
+  return result;
 }
 
 }  // namespace peercopy

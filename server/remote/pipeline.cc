@@ -1,136 +1,197 @@
 #include "server/remote/pipeline.h"
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
+#include <random>
 
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/cpp/mover.h"
 #include "lib/base/names.h"
-#include "lib/base/units.h"
 
 namespace peercopy {
 namespace {
 
-// After a dropped connection, sending goes on from the start of the stripe.
-// Shorter ones would leave the streams idle more often.
-constexpr uint64_t kStripeBytes = kGiB;
+// How long a cancelled shipment waits for its commit, and then for its leases
+// to close. A client that cancels waits for longer than both.
+constexpr Duration kLastWords = std::chrono::milliseconds(500);
 
 bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) && ReasonOf(status) != Reason::kNone;
 }
 
+absl::Status Append(const absl::Status& status, std::string_view more) {
+  return Reword(status, absl::StrCat(status.message(), more));
+}
+
 }  // namespace
 
-Pipeline::Pipeline(const Home& home, Client peer, Duration patience,
+Pipeline::Pipeline(const Home& home, Peer& peer, Duration patience,
                    Progress& progress)
     : home_(home),
-      peer_(std::move(peer)),
+      peer_(peer),
       patience_(patience),
       progress_(progress),
       options_{.interrupted = [this] { return ShouldStop(); }} {
   options_.after.emplace();
 }
 
-void Pipeline::BlameThisEnd(const absl::Status& failure) {
-  if (failure.ok()) return;
-  MutexLock lock(mutex_);
-  own_failure_.Update(failure);
-  failed_here_ = true;
-}
-
-bool Pipeline::ShouldStop() const {
-  return progress_.cancelled || failed_here_ ||
-         Clock().Now() - last_life_.load() > patience_;
-}
-
-bool Pipeline::ShouldRepeat(const absl::Status& status) {
-  if (status.ok()) NoteLife();
-  reached_ |= ReasonOf(status) != Reason::kUnreachable;
-  // A peer that was never there is not waited for.
-  if (!IsOutage(status) || !reached_ || ShouldStop()) {
-    return false;
-  }
-  std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  return true;
-}
-
-absl::Status Pipeline::InStripes(uint64_t size, MoveStripe move) {
-  progress_.bytes_total = size;
-  for (uint64_t begin = 0; begin < size; begin += kStripeBytes) {
-    RETURN_IF_ERROR(There([&](const Client&, CallOptions options) {
-                      options.progress = [&](uint64_t done, uint64_t) {
-                        progress_.bytes_done = begin + done;
-                      };
-                      return move({begin, std::min(begin + kStripeBytes, size)},
-                                  options);
-                    }).status());
-  }
+absl::Status Pipeline::Reach() {
+  if (progress_.cancelled) return absl::CancelledError();
+  ASSIGN_OR_RETURN(peer_client_, peer_.Reach(options_));
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::Send(Id from, uint64_t offset, const BufferOffset& to,
-                            uint64_t size) {
-  return InStripes(size, [&](ByteRange stripe, const CallOptions& options) {
-    const auto fetch = [&](uint64_t at, uint64_t bytes) {
-      return Here<absl::Cord>(
-          ReadIntoMessage,
-          verbs::ReadSpec{.lease = from,
-                          .range = {offset + stripe.begin + at, bytes}},
-          home_.replies);
-    };
-    return Mover(peer_).Rewrite(to.buffer, to.offset + stripe.begin,
-                                {.size = stripe.size(), .fetch = fetch},
-                                options);
-  });
+absl::Status Pipeline::Enter(Stage stage) {
+  if (progress_.cancelled && stage != Stage::kDelivered) {
+    return absl::CancelledError();
+  }
+  stage_ = stage;
+  stage_began_ = Clock().Now();
+  return absl::OkStatus();
+}
+
+absl::Status Pipeline::BlameThisEnd(absl::Status failure) {
+  if (failure.ok()) return failure;
+  MutexLock lock(mutex_);
+  own_failure_.Update(failure);
+  failed_here_ = true;
+  return failure;
+}
+
+bool Pipeline::ShouldStop() const {
+  const Instant now = Clock().Now();
+  const bool finishing =
+      stage_ >= Stage::kCommitting && now - stage_began_ < kLastWords;
+  return (progress_.cancelled && !finishing) || failed_here_ ||
+         now - last_life_.load() > patience_;
+}
+
+CallOptions Pipeline::NextOptions() const {
+  thread_local std::random_device random;
+  CallOptions options = options_;
+  options.request_id = absl::StrFormat("peer-%x-%x-%x-%x", random(), random(),
+                                       random(), random());
+  return options;
+}
+
+absl::StatusOr<const Lease*> Pipeline::LeaseThere(const BufferRef& hold) {
+  ASSIGN_OR_RETURN(Lease lease,
+                   There([&](const Client& peer, const CallOptions& options) {
+                     return peer.OpenLease(hold, options);
+                   }));
+  return &leases_.emplace_back(std::move(lease));
+}
+
+CallOptions Pipeline::OptionsForMoving(uint64_t size) {
+  progress_.bytes_total = size;
+  CallOptions options = options_;
+  options.progress = [this](uint64_t done, uint64_t /*total*/) {
+    progress_.bytes_done = done;
+    NoteLife();
+  };
+  return options;
+}
+
+absl::Status Pipeline::Send(Id from, uint64_t offset, const Lease& into,
+                            const BufferOffset& to, uint64_t size) {
+  std::atomic<uint64_t> fetched = 0;
+  const auto fetch = [&](uint64_t at, uint64_t bytes) {
+    fetched += bytes;
+    return Here<absl::Cord>(
+        ReadIntoMessage,
+        verbs::ReadSpec{.lease = from, .range = {offset + at, bytes}},
+        home_.replies);
+  };
+  RETURN_IF_ERROR(Mover(peer_client_->client())
+                      .WriteLeased(into.id(), to.buffer, to.offset,
+                                   {.size = size, .fetch = fetch},
+                                   OptionsForMoving(size))
+                      .status());
+  if (fetched == size || !into.held()) return absl::OkStatus();
+  return peer_client_->CloseLease(into.id(), options_).status();
+}
+
+ByteSink Pipeline::SinkInto(const BufferOffset& to) {
+  return {.take = [this, to](uint64_t at, const absl::Cord& data) {
+    return Here<uint64_t>(WriteFromMessage, to.buffer, to.offset + at, data,
+                          home_.requests)
+        .status();
+  }};
+}
+
+absl::Status Pipeline::ReceivePiece(const BufferRef& from, uint64_t offset,
+                                    const BufferOffset& to, uint64_t size) {
+  return Mover(peer_client_->client())
+      .Read(from, {offset, size}, SinkInto(to), OptionsForMoving(size))
+      .status();
 }
 
 absl::Status Pipeline::Receive(const Lease& from, uint64_t offset,
                                const BufferOffset& to, uint64_t size) {
-  return InStripes(size, [&](ByteRange stripe, const CallOptions& options) {
-    const auto take = [&](uint64_t at, const absl::Cord& data) {
-      return Here<uint64_t>(WriteFromMessage, to.buffer,
-                            to.offset + stripe.begin + at, data, home_.requests)
-          .status();
-    };
-    return Mover(peer_).ReadHeld(from, {offset + stripe.begin, stripe.size()},
-                                 {.take = take}, options);
-  });
+  return Mover(peer_client_->client())
+      .ReadHeld(from, {offset, size}, SinkInto(to), OptionsForMoving(size))
+      .status();
 }
 
-absl::Status Pipeline::Explain(const absl::Status& status,
-                               const std::string& peer,
-                               const CopySpec* copy) const {
-  if (progress_.cancelled) return absl::CancelledError();
-  // A batch's destination is written in one operation, which a refusal leaves
-  // undone.
-  const bool partial =
-      progress_.bytes_done > 0 &&
-      (copy != nullptr ? !copy->new_buffer
-                       : IsOutage(status) || absl::IsCancelled(status));
-  absl::Status explained = status;
-  if (failed_here_) {
+bool Pipeline::Release() {
+  CallOptions briefly = CallOptions::Timeout(kLastWords);
+  briefly.after.emplace();
+  bool lasted = true;
+  for (const Lease& lease : std::exchange(leases_, {})) {
+    const absl::StatusOr<bool> was_open =
+        peer_client_->CloseLease(lease.id(), briefly);
+    if (!was_open.ok()) peer_.Abandon(lease.id());
+    lasted &= was_open.value_or(true);
+  }
+  return lasted;
+}
+
+absl::Status Pipeline::ExplainPeer(const absl::Status& status,
+                                   bool leases_lasted) const {
+  if (absl::IsNotFound(status) && !leases_lasted) {
+    return Error(Reason::kPeerUnreachable,
+                 "it gave the copy up while the connection was down");
+  }
+  if (!absl::IsCancelled(status) && !IsOutage(status)) return status;
+  const std::string cause =
+      IsOutage(status) ? std::string(status.message())
+      : progress_.cancelled
+          ? "it had not answered when the copy was cancelled"
+          : absl::StrFormat("nothing has moved for %.0f seconds",
+                            Seconds(patience_));
+  if (stage_ != Stage::kCommitting) {
+    return MakeError(Reason::kPeerUnreachable, cause);
+  }
+  return Error(Reason::kOutcomeUnknown,
+               "%s; the copy may or may not have taken effect", cause);
+}
+
+absl::Status Pipeline::Fail(const absl::Status& status,
+                            const std::string& peer) {
+  const bool leases_lasted = Release();
+  // The engine words this one.
+  if (progress_.cancelled && stage_ < Stage::kCommitting) {
+    return absl::CancelledError();
+  }
+  absl::Status failure;
+  {
     MutexLock lock(mutex_);
-    explained = own_failure_;
+    failure = own_failure_;
   }
-  if (!failed_here_) {
-    if (absl::IsCancelled(status)) {
-      explained =
-          Error(Reason::kPeerUnreachable, "nothing has moved for %.0f seconds",
-                Seconds(patience_));
-    } else if (IsOutage(status) &&
-               ReasonOf(status) != Reason::kOutcomeUnknown) {
-      explained = MakeError(Reason::kPeerUnreachable, status.message());
-    }
-    explained = Annotate(explained, "peer " + Quote(peer));
-  } else if (partial && ReasonOf(explained) == Reason::kRecovering) {
-    explained = MakeError(Reason::kOutcomeUnknown, explained.message());
+  if (failure.ok()) {
+    failure =
+        Annotate(ExplainPeer(status, leases_lasted), "peer " + Quote(peer));
   }
-  return partial
-             ? Reword(explained,
-                      absl::StrCat(explained.message(),
-                                   "; the destination may be partly written"))
-             : explained;
+  const bool partial = stage_ == Stage::kInPlace && progress_.bytes_done > 0;
+  if (!partial && stage_ != Stage::kDelivered) return failure;
+  // These reasons promise that nothing was done.
+  if (ReasonOf(failure) == Reason::kRecovering || absl::IsCancelled(failure)) {
+    failure = MakeError(Reason::kOutcomeUnknown, failure.message());
+  }
+  return Append(
+      failure,
+      partial ? "; the destination may be partly written"
+              : "; the bytes have landed, but the counter may not have risen");
 }
 
 }  // namespace peercopy

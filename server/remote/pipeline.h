@@ -2,21 +2,24 @@
 #define PEERCOPY_SERVER_REMOTE_PIPELINE_H_
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <deque>
 #include <future>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "client/cpp/mover.h"
+#include "client/cpp/byte_io.h"
 #include "lib/base/clock.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
 #include "lib/ops/engine.h"
 #include "peercopy/client.h"
+#include "server/remote/peer.h"
 #include "server/rpc/payloads.h"
 
 namespace peercopy {
@@ -31,9 +34,25 @@ class Pipeline {
     Replies& replies;
   };
 
+  // What a failure would leave behind.
+  enum class Stage {
+    // Only drafts are written.
+    kUnseen,
+    kInPlace,
+    // One call is making the whole result appear.
+    kCommitting,
+    kDelivered,
+  };
+
   // It gives up when nothing has moved for as long as `patience`.
-  Pipeline(const Home& home, Client peer, Duration patience,
-           Progress& progress);
+  Pipeline(const Home& home, Peer& peer, Duration patience, Progress& progress);
+  // Closes its leases, and does not use `progress`.
+  ~Pipeline() { Release(); }
+
+  // Comes before any other call.
+  absl::Status Reach();
+  // From kCommitting on, a cancellation gives the call at hand time to end.
+  absl::Status Enter(Stage stage);
 
   Engine& engine() const { return home_.engine; }
 
@@ -47,54 +66,84 @@ class Pipeline {
         [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
           promise.set_value(std::move(result));
         });
-    const absl::Status made = verb.status();
-    if (made.ok()) home_.engine.Submit({}, *std::move(verb));
-    absl::StatusOr<Result> result = made.ok() ? future.get() : made;
-    result.ok() ? NoteLife() : BlameThisEnd(result.status());
+    RETURN_IF_ERROR(BlameThisEnd(verb.status()));
+    const OperationPtr operation =
+        home_.engine.Submit({.is_courier = true}, *std::move(verb));
+    while (future.wait_for(std::chrono::milliseconds(50)) !=
+           std::future_status::ready) {
+      // This wait is not the peer's fault.
+      NoteLife();
+      if (progress_.cancelled && stage_ < Stage::kCommitting) {
+        home_.engine.Cancel(*operation);
+      }
+    }
+    absl::StatusOr<Result> result = future.get();
+    RETURN_IF_ERROR(BlameThisEnd(result.status()));
     return result;
   }
 
-  // Makes a call to the peer, which must be safe to repeat.
+  // Makes a call to the peer, which runs it at most once.
+  template <typename Call>
+  auto OnceThere(Call call) {
+    auto result = call(peer_client_->client(), NextOptions());
+    if (result.ok()) NoteLife();
+    return result;
+  }
+  // The same, and again if the peer's worker died with it.
   template <typename Call>
   auto There(Call call) {
     while (true) {
-      auto result = call(peer_, options_);
-      if (!ShouldRepeat(result.status())) return result;
+      auto result = OnceThere(call);
+      if (ReasonOf(result.status()) != Reason::kOutcomeUnknown) return result;
     }
   }
 
+  // A lease on the peer, for as long as the pipeline. `hold` may be empty.
+  absl::StatusOr<const Lease*> LeaseThere(const BufferRef& hold);
+
   // Each moves `size` bytes, checksummed, from the buffer that a lease holds.
-  absl::Status Send(Id from, uint64_t offset, const BufferOffset& to,
-                    uint64_t size);
+  // The lease `into` owns or holds the buffer `to`. Send() closes it if it
+  // holds that and a write could still be on its way.
+  absl::Status Send(Id from, uint64_t offset, const Lease& into,
+                    const BufferOffset& to, uint64_t size);
   absl::Status Receive(const Lease& from, uint64_t offset,
                        const BufferOffset& to, uint64_t size);
+  // One message's worth needs no lease.
+  absl::Status ReceivePiece(const BufferRef& from, uint64_t offset,
+                            const BufferOffset& to, uint64_t size);
 
-  // If that is an error, it ends the shipment and is not the peer's.
-  void BlameThisEnd(const absl::Status& failure) ABSL_LOCKS_EXCLUDED(mutex_);
-  bool failed_here() const { return failed_here_; }
-  // A failure as the shipment's caller should see it. `copy` is null for a
-  // batch.
-  absl::Status Explain(const absl::Status& status, const std::string& peer,
-                       const CopySpec* copy) const;
+  // Gives it back. If it is an error, it ends the shipment and is not the
+  // peer's.
+  absl::Status BlameThisEnd(absl::Status failure) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Closes the leases, and gives the failure as the shipment's caller should
+  // see it.
+  absl::Status Fail(const absl::Status& status, const std::string& peer);
 
  private:
-  using MoveStripe = absl::FunctionRef<absl::StatusOr<Moved>(
-      ByteRange stripe, const CallOptions& options)>;
-  absl::Status InStripes(uint64_t size, MoveStripe move);
   void NoteLife() { last_life_ = Clock().Now(); }
   bool ShouldStop() const;
-  bool ShouldRepeat(const absl::Status& status);
+  // With a new request id.
+  CallOptions NextOptions() const;
+  CallOptions OptionsForMoving(uint64_t size);
+  ByteSink SinkInto(const BufferOffset& to);
+  // False if the peer had given up one of the leases already.
+  bool Release();
+  absl::Status ExplainPeer(const absl::Status& status,
+                           bool leases_lasted) const;
 
   const Home home_;
-  const Client peer_;
+  Peer& peer_;
   const Duration patience_;
   Progress& progress_;
   CallOptions options_;
+  std::optional<PatientClient> peer_client_;
+  std::deque<Lease> leases_;
+  Stage stage_ = Stage::kUnseen;
+  Instant stage_began_;
   std::atomic<Instant> last_life_ = Clock().Now();
   std::atomic<bool> failed_here_ = false;
-  mutable Mutex mutex_;
+  Mutex mutex_;
   absl::Status own_failure_ ABSL_GUARDED_BY(mutex_);
-  bool reached_ = false;
 };
 
 }  // namespace peercopy

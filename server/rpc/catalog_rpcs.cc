@@ -281,7 +281,18 @@ Reactor* Service::Wait(CallContext* context, const v1::WaitRequest* request,
 
 grpc::ServerWriteReactor<v1::OpenLeaseResponse>* Service::OpenLease(
     CallContext* context, const v1::OpenLeaseRequest* request) {
-  return ServeLease(engine_, *context, *request);
+  return ServeLease(engine_, lingering_, *context, *request);
+}
+
+Reactor* Service::CloseLease(CallContext* context,
+                             const v1::CloseLeaseRequest* request,
+                             v1::CloseLeaseResponse* response) {
+  return Serve<Id>(
+      context, request, response,
+      [&](auto done) {
+        return lingering_.Close(request->lease_id(), std::move(done));
+      },
+      [](Id /*closed*/) {});
 }
 
 }  // namespace peercopy

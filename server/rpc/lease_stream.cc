@@ -14,12 +14,23 @@ namespace {
 class LeaseStream final
     : public grpc::ServerWriteReactor<v1::OpenLeaseResponse> {
  public:
-  LeaseStream(Engine& engine, grpc::CallbackServerContext& context,
-              const v1::OpenLeaseRequest& request) {
-    const auto opened = [this, &engine,
-                         &context](absl::StatusOr<verbs::OpenedLease> lease) {
+  LeaseStream(Engine& engine, LingeringLeases& lingering,
+              grpc::CallbackServerContext& context,
+              const v1::OpenLeaseRequest& request)
+      : lingering_(lingering) {
+    // The daemon may not have noticed yet that the last stream is broken.
+    if (request.linger() && lingering.AttachAgain(request.resume_lease_id())) {
+      Announce({request.resume_lease_id()});
+      return;
+    }
+    const auto opened = [this, &engine, &context, linger = request.linger()](
+                            absl::StatusOr<verbs::OpenedLease> lease) {
       if (!lease.ok()) return Finish(wire::ToGrpc(lease.status(), context));
-      closer_.emplace(engine, lease->id);
+      if (linger) {
+        lingering_.Attach(lease->id);
+      } else {
+        closer_.emplace(engine, lease->id);
+      }
       Announce(*lease);
     };
     engine.Submit(
@@ -41,7 +52,12 @@ class LeaseStream final
   }
   void OnWriteDone(bool /*ok*/) override { EndIfLast(); }
   void OnCancel() override { EndIfLast(); }
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    if (!closer_) lingering_.Detach(message_.lease_id());
+    delete this;
+  }
+
+  LingeringLeases& lingering_;
 
   v1::OpenLeaseResponse message_;
   std::optional<LeaseCloser> closer_;
@@ -51,9 +67,9 @@ class LeaseStream final
 }  // namespace
 
 grpc::ServerWriteReactor<v1::OpenLeaseResponse>* ServeLease(
-    Engine& engine, grpc::CallbackServerContext& context,
-    const v1::OpenLeaseRequest& request) {
-  return new LeaseStream(engine, context, request);
+    Engine& engine, LingeringLeases& lingering,
+    grpc::CallbackServerContext& context, const v1::OpenLeaseRequest& request) {
+  return new LeaseStream(engine, lingering, context, request);
 }
 
 }  // namespace peercopy

@@ -17,6 +17,10 @@ class MonitoringService final : public v1::MonitoringService::CallbackService {
                        const v1::GetActivityRequest* request,
                        v1::GetActivityResponse* response) override;
 
+  Reactor* CheckPeers(CallContext* context,
+                      const v1::CheckPeersRequest* request,
+                      v1::CheckPeersResponse* response) override;
+
  private:
   const Gate& gate_;
   const Tenants& tenants_;

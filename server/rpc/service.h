@@ -12,6 +12,7 @@
 #include "peercopy/v1/peercopy.grpc.pb.h"
 #include "server/options.h"
 #include "server/remote/grpc_courier.h"
+#include "server/rpc/lingering_leases.h"
 #include "server/rpc/operations.h"
 #include "server/rpc/payloads.h"
 #include "server/rpc/request_log.h"
@@ -55,6 +56,7 @@
   UNARY(ListCounters) \
   UNARY(RemoveCounter) \
   UNARY(Wait) \
+  UNARY(CloseLease) \
   DOWNSTREAM(ReadStream) \
   DOWNSTREAM(WatchOperation) \
   DOWNSTREAM(OpenLease)
@@ -91,9 +93,11 @@ class Service {
                  engine.fabric().cpu_executor()},
         request_log_(engine.journal()),
         operations_(engine),
+        lingering_(engine, options.client_timeout),
         courier_(engine, options, requests_, replies_) {}
 
   ServerInfo Info() const;
+  GrpcCourier& courier() { return courier_; }
 
 #define PEERCOPY_UNARY(Method)                                              \
   Reactor* Method(CallContext* context, const v1::Method##Request* request, \
@@ -137,6 +141,7 @@ class Service {
   Replies replies_;
   RequestLog request_log_;
   OperationTable operations_;
+  LingeringLeases lingering_;
   GrpcCourier courier_;
 };
 

@@ -7,6 +7,7 @@
 #include "lib/memory/budget.h"
 #include "lib/ops/engine.h"
 #include "peercopy/v1/peercopy.pb.h"
+#include "server/rpc/lingering_leases.h"
 #include "server/rpc/payloads.h"
 
 namespace peercopy {
@@ -20,8 +21,8 @@ grpc::ServerWriteReactor<v1::ReadStreamResponse>* ServeReadStream(
     const v1::ReadStreamRequest& request);
 
 grpc::ServerWriteReactor<v1::OpenLeaseResponse>* ServeLease(
-    Engine& engine, grpc::CallbackServerContext& context,
-    const v1::OpenLeaseRequest& request);
+    Engine& engine, LingeringLeases& lingering,
+    grpc::CallbackServerContext& context, const v1::OpenLeaseRequest& request);
 
 }  // namespace peercopy
 

@@ -46,11 +46,16 @@ class WriteStream final
   void OnDone() override { delete this; }
 
   absl::Status Open() {
+    lease_ = message_.lease_id();
     ASSIGN_OR_RETURN(
         const BufferInfo buffer,
-        engine_.Inspect([this](const Catalog& catalog) {
-          return catalog.Describe(wire::FromProto(message_.buffer()));
-        }));
+        engine_.Inspect(
+            [this](const Catalog& catalog) -> absl::StatusOr<BufferInfo> {
+              if (lease_ != 0) {
+                RETURN_IF_ERROR(catalog.FindLease(lease_).status());
+              }
+              return catalog.Describe(wire::FromProto(message_.buffer()));
+            }));
     buffer_ = wire::FromProto(message_.buffer());
     buffer_.id = buffer.id;
     buffer_.name.clear();
@@ -96,7 +101,7 @@ class WriteStream final
       if (!status_.ok()) return status_;
       ++writing_;
     }
-    engine_.Submit({}, std::move(write));
+    engine_.Submit({.lease = lease_}, std::move(write));
     return absl::OkStatus();
   }
 
@@ -155,6 +160,7 @@ class WriteStream final
   // Used by one OnReadDone() at a time.
   v1::WriteStreamRequest message_;
   BufferRef buffer_;
+  Id lease_ = 0;
   std::optional<uint64_t> total_size_;
   uint64_t next_offset_ = 0;
   uint64_t received_ = 0;

@@ -25,7 +25,7 @@ void AddDaemonOptions(CLI::App& app, Settings& settings) {
   // The rest is for messages, the records and the CUDA driver.
   const uint64_t memory_limit = HostMemoryLimit();
   fabric.host_budget = memory_limit / 4 * 3;
-  settings.server.message_bytes = memory_limit / 16;
+  settings.server.message_bytes = settings.record_bytes = memory_limit / 16;
 
   app.add_option(
          "--socket", settings.socket,
@@ -97,6 +97,11 @@ void AddNetworkOptions(CLI::App& app, Settings& settings,
         }
         return std::string(Annotate(status, Quote(peer)).message());
       });
+  app.add_option(
+         "--peer-streams", settings.server.peer_streams,
+         "The most connections that one copy with a peer uses. By default, 8")
+      ->check(CLI::Range(1, 64))
+      ->type_name("COUNT");
   app.add_flag("--insecure", settings.insecure,
                "Listen on a loopback address without TLS, taking everyone for "
                "the operator");
@@ -144,7 +149,7 @@ void AddTenantOptions(CLI::App& app, TenantSettings& tenant, bool prepared) {
       ->check(RoomFor("one allocation", 2 * kMiB));
   AddSize(app, "--host-memory", quota.host_bytes, "")
       ->check(RoomFor("one client's ring", RoundUp(wire::kRingBytes, kMiB)));
-  app.add_option("--buffers", quota.buffers)
+  app.add_option("--buffers", tenant.buffers)
       ->check(CLI::Range(uint64_t{1}, kMaxBuffers));
   app.add_option("--contexts", quota.contexts)
       ->check(CLI::Range(uint64_t{0}, kMaxDedicatedKernels));
@@ -246,6 +251,8 @@ std::variant<Settings, int> ParseSettings(
   app.footer(
       "SIGHUP reads the settings again and replaces the worker with the "
       "program now on disk. No buffer is lost.\n"
+      "`peercopyd --reload PID` does the same, waits, and tells whether it "
+      "worked. "
       "`peercopyd --ping PID` tells whether that keeper is alive.");
   if (const std::optional<int> exit_code = ParseFlags(app, argc, argv)) {
     return *exit_code;

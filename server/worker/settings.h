@@ -26,11 +26,20 @@ struct TenantSettings {
   // Numbers or UUIDs, which take the place of the quota's once the devices are
   // known.
   std::vector<std::string> devices;
+  // Absent means Settings::default_buffers().
+  std::optional<uint64_t> buffers;
   // Contexts and loans are for those whom the operator trusts.
   Quota quota{.contexts = 0, .loans = false};
 };
 
 struct Settings {
+  // Records are outside the budget for host memory, so their number is bounded.
+  uint64_t default_buffers() const {
+    constexpr uint64_t kMostPerBuffer = 2 * kKiB;
+    return std::clamp<uint64_t>(
+        record_bytes / kMostPerBuffer / server.tenants.size(), 1024,
+        kMaxBuffers);
+  }
   // As it was read.
   std::string config_text;
   Origins origins;
@@ -40,6 +49,7 @@ struct Settings {
   std::string listen;
   bool insecure = false;
   std::string metrics;
+  uint64_t record_bytes = 0;
   std::vector<TenantSettings> tenants;
   FabricOptions fabric;
   ServerOptions server;

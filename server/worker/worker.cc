@@ -126,9 +126,12 @@ absl::Status Worker::TakeOver() {
   ASSIGN_OR_RETURN(Platform platform, std::move(opened));
   RETURN_IF_ERROR(NoteDevices(platform, keeper_));
   RETURN_IF_ERROR(CheckAgainstDevices(settings_, keeper_));
-  std::map<std::string, Quota> quotas = {{std::string(kOperator), {}}};
+  std::map<std::string, Quota> quotas = {
+      {std::string(kOperator), {.buffers = settings_.default_buffers()}}};
   for (const TenantSettings& tenant : settings_.tenants) {
     ASSIGN_OR_RETURN(quotas[tenant.name], ResolveQuota(tenant, keeper_));
+    quotas[tenant.name].buffers =
+        tenant.buffers.value_or(settings_.default_buffers());
     quotas[tenant.name].descriptors =
         settings_.fabric.descriptors / settings_.server.tenants.size();
   }

@@ -5,6 +5,7 @@ Run it as tests/sweep.py in the folder that `./dev package --tests` makes, with 
 """
 
 import argparse
+import importlib.util
 import json
 
 from compare import HERE, output, script_seconds
@@ -50,6 +51,8 @@ def main() -> None:
     parser.add_argument("--largest", type=int, default=1 << 31, metavar="BYTES")
     parser.add_argument("--plot", metavar="FILE", help="needs Matplotlib")
     arguments = parser.parse_args()
+    if arguments.plot and not importlib.util.find_spec("matplotlib"):
+        parser.error("--plot needs Matplotlib")
     sizes = [
         size
         for size in (1, 999, *(5**power + 2 for power in range(6, 15)), 1 << 34)

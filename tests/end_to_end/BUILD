@@ -5,6 +5,8 @@
     data = [
         source,
         "conftest.py",
+        "peers.py",
+        "watching.py",
         "//proto:api_python",
         "//tests/sim:libcuda.so.1",
         "//tools:demo.sh",

@@ -147,9 +147,9 @@ def test_bad_input_is_named_and_changes_nothing(daemon, folder):
         (FAILED, "already a kernel", "kernel", "create", "cpu0"),
         (FAILED, "own kernel", "kernel", "rm", "cpu0"),
         (FAILED, "out of host memory", "alloc", "x", "900TiB"),
-        (FAILED, "10 bytes at offset 1", "cp", "a", "a", "--dst-offset", "1"),
-        (FAILED, "past the end", "cp", "a", "a", "--src-offset", "2", "--size", 2**64 - 1),
-        (FAILED, "past the end", "put", "/dev/zero", "a", "--in-place"),
+        (USAGE, "10 bytes at offset 1", "cp", "a", "a", "--dst-offset", "1"),
+        (USAGE, "past the end", "cp", "a", "a", "--src-offset", "2", "--size", 2**64 - 1),
+        (USAGE, "past the end", "put", "/dev/zero", "a", "--in-place"),
         (FAILED, "host memory", "cp", "a", "pinned", "--route", "direct"),
         (UNREACHABLE, "cannot reach", "--endpoint", f"unix:{folder}/absent", "ls"),
     ]:

@@ -223,3 +223,20 @@ def test_grpcurl_finds_everything_by_reflection(daemon):
     copied = call(f"{service}/Copy", {"copy": {"source": A, "new_buffer": {**B, "kernel": "cpu1"}}})
     assert copied["result"]["route"] == "ROUTE_PEER"
     assert daemon.get("b") == b"abc"
+
+
+def test_a_lingering_lease_outlasts_its_stream_and_fences_writes(api):
+    stream = api.OpenLease(linger=True)
+    lease = next(stream).lease_id
+    draft = {"id": api.AllocateBuffer(buffer={"lease_id": lease}, size=1).buffer.id}
+    stream.cancel()
+    again = api.OpenLease(resume_lease_id=lease, linger=True)
+    assert next(again).lease_id == lease
+    write = [{"buffer": draft, "lease_id": lease, "data": b"x"}]
+    assert api.write_stream(write).bytes == 1
+    api.PublishBuffer(buffer=draft, name="a")
+    assert failure(api.write_stream, write) == ("INVALID_ARGUMENT", "INVALID_REQUEST")
+    api.CloseLease(lease_id=lease)
+    assert failure(api.write_stream, write) == ("NOT_FOUND", "LEASE_NOT_FOUND")
+    plain = api.OpenLease()
+    assert failure(api.CloseLease, lease_id=next(plain).lease_id)[1] == "LEASE_NOT_FOUND"

@@ -322,3 +322,16 @@ def test_the_stubs_name_what_the_module_has():
     for name, names in declared.items():
         actual = set(dir(getattr(peercopy, name)))
         assert names <= actual and {other for other in actual if other[0] != "_"} <= names
+
+
+def test_every_call_that_publishes_can_make_a_mirror(client, folder):
+    (folder / "file").write_bytes(b"x")
+    made = [
+        client.put("a", b"x", mirrored=True).buffer,
+        client.put_file("b", folder / "file", mirrored=True).buffer,
+        client.clone(client.put("plain", b"x").buffer, "c", mirrored=True).buffer,
+    ]
+    assert [client.get(buffer.side("host")) for buffer in made] == [b"x"] * 3
+    through = client.alloc(0, name="through", host=True)
+    client.clone("plain", "d", through=through, route="staged")
+    assert client.get("through") == b"x"

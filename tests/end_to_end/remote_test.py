@@ -1,110 +1,15 @@
 """Copies between two daemons."""
 
-import os
-import signal
-import socket
-import subprocess
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import numpy as np
-import pytest
 
 import peercopy
-from conftest import MIB, PLATFORM, Authority, eventually, free_address, refusal
+from conftest import MIB, PLATFORM, free_address, refusal
+from peers import Pair, both_ways, noise, reason
+from watching import Scrape, doctor, top
 
-
-def noise(size, seed=0):
-    return np.random.default_rng(seed).bytes(size)
-
-
-def reason(call, *arguments, **options):
-    with pytest.raises(peercopy.Error) as caught:
-        call(*arguments, **options)
-    return caught.value.reason
-
-
-class Relay:
-    """Passes connections on to a daemon, and can cut them or damage a byte."""
-
-    def __init__(self, target):
-        self.target = "127.0.0.1", int(target.rpartition(":")[2])
-        self.server = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self.server.getsockname()[1]}"
-        self.passed, self.ends = {}, []
-        self.action, self.countdown = None, 0
-        self.lock = threading.Lock()
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self):
-        while True:
-            near = self.server.accept()[0]
-            far = socket.create_connection(self.target)
-            self.ends += near, far
-            for pair in (near, far), (far, near):
-                threading.Thread(target=self.pump, args=pair, daemon=True).start()
-
-    def pump(self, source, sink):
-        with suppress(OSError):
-            while data := bytearray(source.recv(MIB)):
-                with self.lock:
-                    self.countdown -= len(data)
-                    due = self.action and self.countdown < 0 and len(data) > 10000
-                    action, self.action = (self.action, None) if due else (None, self.action)
-                if action == "damage":
-                    data[5000] ^= 1
-                elif callable(action):
-                    action()
-                elif action:
-                    self.cut([source, sink] if action == "cut one" else list(self.ends))
-                sink.sendall(data)
-        self.cut([source, sink])
-
-    def cut(self, ends):
-        for end in ends:
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-
-    def after(self, size, action):
-        self.countdown, self.action = size, action
-
-
-class Pair:
-    def __init__(self, start, folder):
-        address = free_address()
-        self.far_daemon = start(
-            "--platform", PLATFORM, "--listen", address, "--insecure", home=folder / "far"
-        )
-        self.relay = Relay(address)
-        peers = (
-            "--peer",
-            f"far={address}",
-            "--peer",
-            f"relayed={self.relay.address}",
-            "--peer",
-            f"gone={free_address()}",
-        )
-        self.near_daemon = start("--platform", PLATFORM, *peers, "--client-timeout", 2)
-        self.near = peercopy.Client(self.near_daemon.endpoint)
-        self.far = peercopy.Client(self.far_daemon.endpoint)
-
-    def ends(self, way, peer="far"):
-        """The sender, the receiver, and the prefixes of their names."""
-        return (
-            (self.near, self.far, "", f"{peer}:")
-            if way == "push"
-            else (self.far, self.near, f"{peer}:", "")
-        )
-
-
-@pytest.fixture
-def pair(start, folder):
-    return Pair(start, folder)
-
-
-both_ways = pytest.mark.parametrize("way", ["push", "pull"])
+pytest_plugins = ["peers"]
 
 
 def test_the_command_copies_both_ways(pair):
@@ -158,6 +63,11 @@ def test_senseless_copies_are_refused(pair):
     assert reason(pair.near.clone, "a", "far:a", route="direct") == "ROUTE_UNAVAILABLE"
     assert reason(pair.near.clone, "a", "far:") == "INVALID_NAME"
     assert reason(pair.near.get, "far:a") == "INVALID_NAME"
+    assert reason(pair.near.clone, "a", "far:a", on="cuda:0") == "INVALID_REQUEST"
+    assert reason(pair.near.broadcast, "a", ["far:a"]) == "INVALID_NAME"
+    pair.far.put("a", b"1")
+    huge = peercopy.blocks("a", "far:a", [0], [0], 1 << 50)
+    assert reason(pair.near.copy_batch, huge) == "OUT_OF_RANGE"
     assert "HOST:PORT" in refusal("--peer", "far", code=2)
 
 
@@ -170,27 +80,6 @@ def test_later_calls_are_ordered_after_a_started_copy(pair):
     pair.near.fill("a", 1)
     pair.near.start_copy("far:b", "b")
     assert pair.near.get("b") == data
-
-
-@both_ways
-@pytest.mark.parametrize("action", ["cut one", "cut all"])
-def test_a_dropped_connection_resumes(pair, way, action):
-    sender, receiver, there, here = pair.ends(way, "relayed")
-    sender.put("a", noise(40 * MIB))
-    pair.relay.after(15 * MIB, action)
-    pair.near.clone(there + "a", here + "b")
-    assert pair.relay.action is None and receiver.get("b") == noise(40 * MIB)
-
-
-@both_ways
-def test_a_damaged_byte_is_never_published(pair, way):
-    sender, receiver, there, here = pair.ends(way, "relayed")
-    sender.put("a", noise(20 * MIB))
-    receiver.put("b", b"old")
-    pair.relay.after(5 * MIB, "damage")
-    assert reason(pair.near.clone, there + "a", here + "b") == "CHECKSUM_MISMATCH"
-    assert receiver.get("b") == b"old"
-    eventually(lambda: not [buffer for buffer in receiver.buffers() if buffer.size == 20 * MIB])
 
 
 def test_two_daemons_copy_to_each_other_at_once(start, folder):
@@ -225,123 +114,49 @@ def test_two_daemons_copy_to_each_other_at_once(start, folder):
     assert clients[1].get("same") == noise(MIB)
 
 
-def test_a_push_outlasts_the_replacement_of_its_source(pair):
-    pair.near.put("a", noise(40 * MIB))
-    pair.relay.after(5 * MIB, lambda: pair.near.put("a", b"next"))
-    pair.near.clone("a", "relayed:a")
-    assert (pair.near.get("a"), pair.far.get("a")) == (b"next", noise(40 * MIB))
+@both_ways
+def test_a_new_buffer_lies_where_a_local_clone_would(pair, way):
+    sender, receiver, there, here = pair.ends(way)
+    sender.put("a", b"1", host=True)
+    receiver.put("old", b"2")
+    for name in "new", "old":
+        pair.near.clone(there + "a", here + name)
+    assert [receiver.buffer(name).location for name in ("new", "old")] == ["host", "device"]
 
 
-def test_a_stopped_peer_gives_an_error_and_frees_the_source(pair):
-    pair.near.put("a", noise(MIB))
-    pair.near.clone("a", "far:a")
-    worker = pair.far_daemon.worker()
-    os.kill(worker, signal.SIGSTOP)
-    try:
-        with pytest.raises(peercopy.DeadlineExceededError):
-            pair.near.clone("a", "far:b", timeout=0.3)
-        assert reason(pair.near.clone, "a", "far:b") == "PEER_UNREACHABLE"
-        pair.near.fill("a", 0)
-    finally:
-        os.kill(worker, signal.SIGCONT)
-    assert reason(pair.far.get, "b") == "BUFFER_NOT_FOUND"
-    pair.far_daemon.replace_worker(signal.SIGKILL)
-    pair.near.clone("a", "far:b")
-    assert pair.far.get("b") == bytes(MIB)
-
-
-class Network:
-    """Two network namespaces with a link between them, which drops what comes too fast."""
-
-    def __init__(self):
-        self.holders = []
-
-    def enter(self, index):
-        return ["nsenter", "--preserve-credentials", "-U", "-n", "-t", str(self.holders[index].pid)]
-
-    def run(self, index, command):
-        return subprocess.check_output([*self.enter(index), *command.split()], text=True)
-
-    def build(self):
-        for prefix in lambda: ["unshare", "-rn"], lambda: [*self.enter(0), "unshare", "-n"]:
-            holder = subprocess.Popen(
-                [*prefix(), "sh", "-c", "echo; read _"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
-            self.holders.append(holder)
-            holder.stdout.readline()
-        self.run(0, f"ip link add name v0 type veth peer name v1 netns {self.holders[1].pid}")
-        for index in 0, 1:
-            self.run(index, f"ip address add 192.0.2.{index + 1}/24 dev v{index}")
-            self.run(index, f"ip link set v{index} up")
-            self.run(index, f"tc qdisc add dev v{index} root tbf rate 200mbit burst 32k limit 32k")
-
-
-@pytest.fixture
-def network(monkeypatch):
-    monkeypatch.setenv("PATH", os.environ["PATH"] + ":/usr/sbin:/sbin")
-    network = Network()
-    try:
-        try:
-            network.build()
-        except (OSError, subprocess.CalledProcessError):
-            pytest.skip("network namespaces with ip and tc cannot be made here")
-        yield network
-    finally:
-        for holder in network.holders:
-            holder.communicate()
-
-
-def test_tenants_across_a_lossy_link_with_tls_and_a_partition(start, folder, network):
-    authority = Authority(folder / "tls")
-    daemons, clients = [], []
-    for index, own in enumerate(
-        [["--peer", "far=192.0.2.2:7070"], ["--listen", "192.0.2.2:7070", "--operator", "node0"]]
-    ):
-        home = folder / str(index)
-        home.mkdir()
-        tenants = ["team", "only-here"][: 2 - index]
-        (home / "config").write_text(
-            "".join(f'[tenants.{name}]\nfolder = "{home / name}"\n' for name in tenants)
-        )
-        flags = authority.flags(f"node{index}", f"192.0.2.{index + 1}")
-        daemons.append(
-            start(
-                "--platform",
-                PLATFORM,
-                "--config",
-                home / "config",
-                "--client-timeout",
-                4,
-                *own,
-                *flags,
-                home=home,
-                prefix=network.enter(index),
-            )
-        )
-        clients.append(peercopy.Client(f"unix:{home}/team/peercopy.sock"))
-    near, far = clients
-    data = noise(24 * MIB)
-    near.put("a", data)
-    assert "TLS" in near.clone("a", "far:a").reason
-    assert far.get("a") == data and daemons[1].json("ls")["buffers"] == []
-    assert "dropped 0," not in network.run(0, "tc -s qdisc show dev v0")
-    stranger = peercopy.Client(daemons[0].endpoint, tenant="only-here")
-    assert reason(stranger.clone, "far:a", "a") == "TENANT_NOT_FOUND"
-
-    near.alloc(len(data), name="b")
+def test_a_copy_raises_the_peers_counter(pair):
+    pair.near.put("a", b"12")
+    pair.far.put("b", b"..")
     with ThreadPoolExecutor() as threads:
-        pending = threads.submit(near.copy, "far:a", "b")
-        time.sleep(0.3)
-        network.run(1, "ip link set v1 down")
-        time.sleep(1)
-        assert not pending.done()
-        network.run(1, "ip link set v1 up")
-        pending.result()
-    assert near.get("b") == data
+        seen = threads.submit(lambda: (pair.far.wait_counter("ready", 1), pair.far.get("b")))
+        parts = peercopy.blocks("a", "far:b", [0, 1], [1, 0], 1)
+        assert pair.near.copy_batch(parts, raise_counter="far:ready").counter_value == 1
+    assert seen.result() == (1, b"21") and not pair.near.counters()
+    assert reason(pair.near.copy, "a", "far:b", raise_counter="gone:c") == "INVALID_REQUEST"
+    assert reason(pair.near.clone, "a", "b", raise_counter="far:c") == "INVALID_NAME"
 
-    near.fill("a", 0)
-    threading.Timer(0.3, network.run, [1, "ip link set v1 down"]).start()
-    assert reason(near.clone, "a", "far:a") == "PEER_UNREACHABLE"
-    assert far.get("a") == data
+
+def test_a_local_copy_with_the_same_counter_is_no_deadlock(pair):
+    pair.far.put("a", noise(20 * MIB))
+    for name in "b", "c":
+        pair.near.alloc(20 * MIB, name=name)
+    other = peercopy.Client(pair.near_daemon.endpoint)
+    pair.relay.after(3 * MIB, lambda _: other.copy("b", "c", raise_counter="n", timeout=20))
+    assert pair.near.copy("relayed:a", "b", raise_counter="n", timeout=20).counter_value == 2
+
+
+def test_a_remote_copy_is_watched_as_one(start, folder):
+    address = free_address()
+    pair = Pair(start, folder, near=("--metrics", address))
+    pair.near.alloc(20 * MIB, name="a")
+    frames = []
+    pair.relay.after(3 * MIB, lambda _: frames.append(top(pair.near_daemon)))
+    pair.near.clone("a", "relayed:b")
+    assert [(t["source"], t["destination"]) for t in frames[0]["transfers"]] == [("a", "relayed:b")]
+    assert Scrape(address)("errors_total", reason="PEER_UNREACHABLE") == 0
+    assert reason(pair.near.clone, "a", "gone:b") == "PEER_UNREACHABLE"
+    scrape = Scrape(address)
+    assert scrape("copied_bytes_total") == scrape("copied_bytes_total", route="remote") == 20 * MIB
+    assert scrape("errors_total") == scrape("errors_total", reason="PEER_UNREACHABLE") == 1
+    assert doctor(pair.near_daemon, code=1)["peers"]["detail"].startswith('"gone": cannot reach')
+    assert b"2 of 3 answered" in pair.near_daemon.run("doctor", code=1).stdout

@@ -127,6 +127,15 @@ TEST_F(Lifetime, WhatWasAcceptedBeforeAPublishKeepsTheOldBytes) {
   EXPECT_EQ(rig->UsedBytes(), baseline - kSize);
 }
 
+TEST_F(Lifetime, ALeaseSeesTheSizeThatEarlierOperationsLeave) {
+  rig->Put({"small"}, "tiny");
+  rig->sim().Pause(true);
+  rig->StartCopy({.source = a, .destination = "small", .assign = true});
+  const auto opened = rig->Start<verbs::OpenedLease>(verbs::OpenLease, "small");
+  rig->sim().Pause(false);
+  EXPECT_EQ(rig->Await(opened).value().held->size, kSize);
+}
+
 TEST_F(Lifetime, GenerationsRiseAcrossRemovalAndGuardAPublish) {
   EXPECT_THAT(Publish(a, "b", 0),
               Fails(Reason::kGenerationMismatch, "generation 1, not 0"));

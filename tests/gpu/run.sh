@@ -40,7 +40,7 @@ models() {
 
 buffers() { PEERCOPY_PLATFORM=cuda run_pytest buffers_test.py; }
 
-remote() { PEERCOPY_PLATFORM=cuda run_pytest remote_test.py; }
+remote() { PEERCOPY_PLATFORM=cuda run_pytest remote_test.py remote_faults_test.py; }
 
 recovery() {
   ./takeover_test --gtest_filter='*Gpu*' --gtest_brief=1

@@ -21,6 +21,8 @@ class Monitor {
   // Gives kRecovering at once while the worker is not serving.
   absl::StatusOr<v1::Activity> GetActivity(const CallOptions& options);
 
+  absl::StatusOr<v1::CheckPeersResponse> CheckPeers(const CallOptions& options);
+
  private:
   const ClientOptions options_;
   const std::unique_ptr<Line> line_;

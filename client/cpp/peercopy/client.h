@@ -246,6 +246,7 @@ class Client {
 
  private:
   friend class Mover;
+  friend class PatientClient;
   explicit Client(std::shared_ptr<Connection> connection)
       : connection_(std::move(connection)) {}
 

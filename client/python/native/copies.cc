@@ -132,17 +132,19 @@ std::vector<Copied> Broadcast(const Session& session, nb::handle source,
 }
 
 Copied Clone(const Session& session, nb::handle source, std::string name,
-             const Text& on, std::optional<bool> host, std::string_view route,
-             const Text& counter, nb::handle stream, Timeout timeout) {
+             const Text& on, std::optional<bool> host, bool mirrored,
+             nb::handle through, std::string_view route, const Text& counter,
+             nb::handle stream, Timeout timeout) {
   Client client = session.client();
   Operands operands(client, timeout);
   const Operand from = operands.Add(source, Use::kRead);
-  const CopySpec spec{.source = from.buffer,
-                      .source_offset = from.base,
-                      .size = from.size,
-                      .new_buffer = Place(std::move(name), on, host),
-                      .route = ValueOrRaise(ParseRouteDemand(route)),
-                      .raise_counter = counter.value_or("")};
+  CopySpec spec{.source = from.buffer,
+                .source_offset = from.base,
+                .size = from.size,
+                .new_buffer = Place(std::move(name), on, host, mirrored),
+                .route = ValueOrRaise(ParseRouteDemand(route)),
+                .raise_counter = counter.value_or("")};
+  if (!through.is_none()) spec.through = RefOf(through);
   return Launch<false>(client, spec, operands.TakeOptions(stream));
 }
 
@@ -203,8 +205,8 @@ void BindCopies(nb::module_& module, nb::class_<Session>& session) {
   session.def("broadcast", Broadcast, "source"_a, "targets"_a, nb::kw_only(),
               route, counter, stream, timeout);
   session.def("clone", Clone, "source"_a, "name"_a, nb::kw_only(),
-              "on"_a = nb::none(), "host"_a = nb::none(), route, counter,
-              stream, timeout);
+              "on"_a = nb::none(), "host"_a = nb::none(), "mirrored"_a = false,
+              "through"_a = nb::none(), route, counter, stream, timeout);
 }
 
 }  // namespace peercopy::python

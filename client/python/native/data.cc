@@ -37,10 +37,10 @@ CopyResult CopyArray(const Client& client, Memory memory, CopySpec spec,
 }
 
 Loaded Put(const Session& session, std::string name, nb::handle data,
-           const Text& on, std::optional<bool> host, nb::handle stream,
-           Timeout timeout) {
+           const Text& on, std::optional<bool> host, bool mirrored,
+           nb::handle stream, Timeout timeout) {
   const Client client = session.client();
-  const NewBuffer place = Place(std::move(name), on, host);
+  const NewBuffer place = Place(std::move(name), on, host, mirrored);
   Memory memory = Memory::Of(data, Use::kRead);
   if (memory.on_gpu()) {
     const CopyResult result = CopyArray(client, std::move(memory),
@@ -54,7 +54,8 @@ Loaded Put(const Session& session, std::string name, nb::handle data,
 }
 
 Loaded PutFile(const Session& session, std::string name, const Path& path,
-               const Text& on, std::optional<bool> host, Timeout timeout) {
+               const Text& on, std::optional<bool> host, bool mirrored,
+               Timeout timeout) {
   const Client client = session.client();
   const Stored stored = Run(
       [&, options = Options(timeout, Py_False)]() -> absl::StatusOr<Stored> {
@@ -63,7 +64,7 @@ Loaded PutFile(const Session& session, std::string name, const Path& path,
           return absl::ErrnoToStatus(errno,
                                      "cannot read " + Quote(path.native()));
         }
-        return client.PutDescriptor(Place(std::move(name), on, host),
+        return client.PutDescriptor(Place(std::move(name), on, host, mirrored),
                                     file.get(), options);
       });
   return {stored.moved, client, stored.buffer};
@@ -160,13 +161,16 @@ void BindData(nb::module_& module, nb::class_<Session>& session) {
   const nb::kw_only keywords;
   const auto on = "on"_a = nb::none();
   const auto host = "host"_a = nb::none();
+  const auto mirrored = "mirrored"_a = false;
   const auto offset = "offset"_a = 0;
   const auto size = "size"_a = nb::none();
   const auto stream = "stream"_a = nb::none();
   const auto timeout = "timeout"_a = nb::none();
   session
-      .def("put", Put, "name"_a, "data"_a, keywords, on, host, stream, timeout)
-      .def("put_file", PutFile, "name"_a, "path"_a, keywords, on, host, timeout)
+      .def("put", Put, "name"_a, "data"_a, keywords, on, host, mirrored, stream,
+           timeout)
+      .def("put_file", PutFile, "name"_a, "path"_a, keywords, on, host,
+           mirrored, timeout)
       .def("write", Write, "buffer"_a, "data"_a, keywords, offset, stream,
            timeout)
       .def("read", Read, "buffer"_a, "into"_a, keywords, offset, stream,

@@ -264,6 +264,8 @@ class Client:
         *,
         on: str | None = None,
         host: bool | None = None,
+        mirrored: bool = False,
+        through: _Ref | None = None,
         route: _Demand = "auto",
         raise_counter: str | None = None,
         stream: _Stream = None,
@@ -276,6 +278,7 @@ class Client:
         *,
         on: str | None = None,
         host: bool | None = None,
+        mirrored: bool = False,
         stream: _Stream = None,
         timeout: _Timeout = None,
     ) -> Stored: ...
@@ -286,6 +289,7 @@ class Client:
         *,
         on: str | None = None,
         host: bool | None = None,
+        mirrored: bool = False,
         timeout: _Timeout = None,
     ) -> Stored: ...
     def write(

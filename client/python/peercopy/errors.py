@@ -51,6 +51,14 @@ class UnavailableError(Error, ConnectionError):
     """The daemon is out of reach or not serving. With OUTCOME_UNKNOWN, the call may have run."""
 
 
+class InternalError(Error):
+    """The driver failed."""
+
+
+class DataLossError(Error):
+    """Bytes were damaged on their way, and were not written."""
+
+
 _BY_CODE: dict[str, type[Error]] = {
     "INVALID_ARGUMENT": InvalidArgumentError,
     "OUT_OF_RANGE": OutOfRangeError,
@@ -63,6 +71,8 @@ _BY_CODE: dict[str, type[Error]] = {
     "CANCELLED": CancelledError,
     "DEADLINE_EXCEEDED": DeadlineExceededError,
     "UNAVAILABLE": UnavailableError,
+    "INTERNAL": InternalError,
+    "DATA_LOSS": DataLossError,
 }
 
 

@@ -12,16 +12,18 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
   OpenLeaseVerb(BufferRef hold, Done<OpenedLease> done)
       : VerbReturning(std::move(done)),
         hold_(std::move(hold)),
-        sided_(hold_, false) {}
+        target_(hold_, false) {}
 
   absl::Status Admit(const Scope& scope, Accesses& accesses) override {
-    if (hold_.side) return sided_.AdmitWhole(scope, accesses);
-    AwaitName(scope, hold_, accesses);
-    return absl::OkStatus();
+    if (hold_.empty()) return absl::OkStatus();
+    if (hold_.side) return target_.AdmitWhole(scope, accesses);
+    // Whatever changes a size or a meaning claims the last possible byte too.
+    // Other writes need not be waited for, since the lease's reads will.
+    return target_.Admit(scope, {ByteRange::kMax - 1}, accesses);
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
-    return hold_.side ? sided_.Check(scope, {0, 0}, work).status()
+    return hold_.side ? target_.Check(scope, {0, 0}, work).status()
                       : absl::OkStatus();
   }
 
@@ -38,7 +40,7 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
       RETURN_IF_ERROR(catalog.FindLease(lease.parent).status());
     }
     if (!hold_.empty()) {
-      ASSIGN_OR_RETURN(const BufferRecord* buffer, catalog.FindBuffer(hold_));
+      ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
       lease.held = buffer->id;
       lease.watched = catalog.OwnerOf(*buffer).id;
       if (scope.watches.IsFull(lease.watched)) {
@@ -56,8 +58,7 @@ class OpenLeaseVerb final : public VerbReturning<OpenedLease> {
 
  private:
   const BufferRef hold_;
-  // For bringing a side that is named up to date.
-  Target sided_;
+  Target target_;
 };
 
 class CloseLeaseVerb final : public VerbReturning<Id> {

@@ -1,5 +1,6 @@
 #include "lib/ops/verbs/remote.h"
 
+#include "absl/strings/str_cat.h"
 #include "lib/base/batch_shape.h"
 #include "lib/base/names.h"
 #include "lib/base/status.h"
@@ -8,6 +9,10 @@
 
 namespace peercopy::verbs {
 namespace {
+
+std::string LabelOf(const BufferRef& ref) {
+  return ref.id != 0 ? absl::StrCat("@", ref.id) : ref.name;
+}
 
 // Stands for the copy, to be cancelled, watched and counted, while the courier
 // works.
@@ -18,11 +23,12 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
              Done<CopyResult> done)
       : VerbReturning(std::move(done)),
         arrays_(std::move(arrays)),
-        route_(spec.route),
-        raiser_(std::exchange(spec.raise_counter, {})),
-        shipment_{.what = std::move(spec)} {}
+        route_(spec.route) {
+    shipment_.counter = std::exchange(spec.raise_counter, {});
+    shipment_.what = std::move(spec);
+  }
 
-  absl::Status Admit(const Scope& scope, Accesses& accesses) override {
+  absl::Status Admit(const Scope& scope, Accesses& /*accesses*/) override {
     accepted_ = scope.fabric.clock().Now();
     if (route_ != RouteDemand::kAuto) {
       return Error(
@@ -35,13 +41,14 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
       return Error(Reason::kPeerNotFound, "this daemon has no peers");
     }
     RETURN_IF_ERROR(scope.courier->CheckPeer(shipment_.peer));
-    return raiser_.Admit(scope, accesses);
+    return AdmitCounter(scope);
   }
 
   absl::Status Check(const Scope& scope, Work& work) override {
     // So that a cancellation says that the destination is partly written.
     const CopySpec* copy = std::get_if<CopySpec>(&shipment_.what);
-    if (copy == nullptr || !copy->new_buffer) work.overwrites.emplace_back();
+    if (copy != nullptr && !copy->new_buffer) work.overwrites.emplace_back();
+    work.shipment = &shipment_;
     work.errand = [this, courier = scope.courier](Progress& progress,
                                                   Work::ErrandDone done) {
       courier->Dispatch(shipment_, progress,
@@ -58,12 +65,30 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
   absl::Status Commit(const Scope& scope) override {
     result().seconds = Seconds(scope.fabric.clock().Now() - accepted_);
     scope.meter.AddCopy({Route::kRemote}, result().bytes, result().seconds);
-    result().counter_value = raiser_.Commit(scope);
     return absl::OkStatus();
   }
 
  private:
+  absl::Status AdmitCounter(const Scope& scope) {
+    if (!IsRemote(shipment_.counter)) {
+      Accesses unclaimed;
+      return Raiser(shipment_.counter).Admit(scope, unclaimed);
+    }
+    ASSIGN_OR_RETURN(RemoteName remote, ParseRemoteName(shipment_.counter));
+    if (remote.peer != shipment_.peer) {
+      return Error(Reason::kInvalidRequest,
+                   "the counter must be this daemon's, or that of peer %s",
+                   Quote(shipment_.peer));
+    }
+    shipment_.counter = std::move(remote.name);
+    shipment_.counter_is_peers = true;
+    return absl::OkStatus();
+  }
+
   absl::Status AdmitEnds(CopySpec& spec) {
+    shipment_.source_label = LabelOf(spec.source);
+    shipment_.destination_label =
+        spec.new_buffer ? spec.new_buffer->name : LabelOf(spec.destination);
     if (spec.assign || !spec.through.empty() || spec.source_lease_id != 0 ||
         (spec.new_buffer && spec.new_buffer->lease_id != 0)) {
       return Error(Reason::kInvalidRequest,
@@ -83,6 +108,8 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
 
   absl::Status AdmitEnds(BatchSpec& spec) {
     RETURN_IF_ERROR(CheckShape(spec.parts).status());
+    shipment_.source_label = LabelOf(spec.parts.front().source);
+    shipment_.destination_label = LabelOf(spec.parts.front().destination);
     for (BatchPart& part : spec.parts) {
       RETURN_IF_ERROR(NoteEnds(part.source.name, part.destination.name));
     }
@@ -112,7 +139,6 @@ class RemoteVerb final : public VerbReturning<CopyResult> {
 
   const std::shared_ptr<const void> arrays_;
   const RouteDemand route_;
-  const Raiser raiser_;
   Shipment shipment_;
   Instant accepted_;
 };

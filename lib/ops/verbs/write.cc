@@ -25,6 +25,7 @@ class WriteVerb final : public VerbReturning<uint64_t> {
     return target_.Admit(scope, range_, accesses);
   }
   absl::Status Check(const Scope& scope, Work& work) override {
+    if (scope.caller.lease != 0) RETURN_IF_ERROR(CheckLease(scope));
     ASSIGN_OR_RETURN(Target::Checked to, target_.Check(scope, range_, work));
     result() = to.range.size();
     work.steps.push_back(
@@ -39,6 +40,19 @@ class WriteVerb final : public VerbReturning<uint64_t> {
   }
 
  private:
+  // A message that was held up on its way must not land in a draft that has
+  // been published since.
+  absl::Status CheckLease(const Scope& scope) const {
+    ASSIGN_OR_RETURN(const LeaseRecord* lease,
+                     scope.catalog.FindLease(scope.caller.lease));
+    ASSIGN_OR_RETURN(const BufferRecord* buffer, target_.Find(scope));
+    if (buffer->lease == lease->id || buffer->id == lease->held) {
+      return absl::OkStatus();
+    }
+    return Error(Reason::kInvalidRequest, "lease %d neither owns nor holds %s",
+                 lease->id, buffer->label());
+  }
+
   Target target_;
   const Range range_;
   const bool fills_;
