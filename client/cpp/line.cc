@@ -25,8 +25,6 @@ std::shared_ptr<grpc::Channel> NewChannel(
   for (const auto& [name, value] : wire::kChannelArguments) {
     arguments.SetInt(name, value);
   }
-  // Lets the daemon send on while this end copies a message out.
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 16 * kMiB);
   // Channels with equal arguments would otherwise share one socket.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Retries would keep a copy of what each stream sends.

@@ -11,6 +11,6 @@ cc_library(
     ],
     deps = [
         "//lib/catalog",
-        "@conda//:xxhash",
+        "//lib/hash",
     ],
 )

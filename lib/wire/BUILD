@@ -9,8 +9,8 @@ cc_library(
     ],
     deps = [
         "//lib/base",
+        "//lib/hash",
         "//proto:service",
         "@conda//:openssl",
-        "@conda//:xxhash",
     ],
 )

@@ -1,12 +1,12 @@
 #include "lib/wire/transport.h"
 
 #include <malloc.h>
-#include <xxhash.h>
 
 #include <algorithm>
 #include <string>
 
 #include "lib/base/status.h"
+#include "lib/hash/hasher.h"
 
 namespace peercopy::wire {
 
@@ -41,13 +41,9 @@ void CopyFromCord(const absl::Cord& cord, uint64_t offset,
 }
 
 uint64_t HashOf(const absl::Cord& data) {
-  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(
-      XXH3_createState(), XXH3_freeState);
-  XXH3_64bits_reset(state.get());
-  for (const std::string_view chunk : data.Chunks()) {
-    XXH3_64bits_update(state.get(), chunk.data(), chunk.size());
-  }
-  return XXH3_64bits_digest(state.get());
+  Hasher hasher;
+  for (const std::string_view chunk : data.Chunks()) hasher.Add(chunk);
+  return hasher.Digest();
 }
 
 absl::Status CheckHash(const absl::Cord& data, uint64_t hash) {

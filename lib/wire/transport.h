@@ -29,6 +29,9 @@ inline constexpr uint64_t kPieceBytes = 2 * kMiB;
 inline constexpr std::pair<const char*, int> kChannelArguments[] = {
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 * kMiB},
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    // One message arrives while another is used. More would only be faulted in
+    // afresh, and be out of the cache by its turn.
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 * kPieceBytes},
     {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
     {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
 };

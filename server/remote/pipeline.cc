@@ -5,7 +5,6 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/cpp/mover.h"
 #include "lib/base/names.h"
 
 namespace peercopy {
@@ -56,6 +55,11 @@ absl::Status Pipeline::BlameThisEnd(absl::Status failure) {
   own_failure_.Update(failure);
   failed_here_ = true;
   return failure;
+}
+
+absl::Status Pipeline::own_failure() const {
+  MutexLock lock(mutex_);
+  return own_failure_;
 }
 
 bool Pipeline::ShouldStop() const {
@@ -111,26 +115,60 @@ absl::Status Pipeline::Send(Id from, uint64_t offset, const Lease& into,
   return peer_client_->CloseLease(into.id(), options_).status();
 }
 
-ByteSink Pipeline::SinkInto(const BufferOffset& to) {
-  return {.take = [this, to](uint64_t at, const absl::Cord& data) {
-    return Here<uint64_t>(WriteFromMessage, to.buffer, to.offset + at, data,
-                          home_.requests)
-        .status();
-  }};
+void Pipeline::AwaitWrites(size_t most) {
+  while (true) {
+    Started<uint64_t> oldest;
+    {
+      MutexLock lock(mutex_);
+      if (writes_.size() <= most) return;
+      oldest = std::move(writes_.front());
+      writes_.pop_front();
+    }
+    // A failure is kept.
+    Await(std::move(oldest)).IgnoreError();
+  }
+}
+
+absl::Status Pipeline::WriteWhatIsRead(const BufferOffset& to, uint64_t size,
+                                       Read read) {
+  // A stream checks its next message while its last is written.
+  constexpr size_t kWritesBehind = 8;
+  const auto take = [&](uint64_t at, const absl::Cord& data) -> absl::Status {
+    AwaitWrites(kWritesBehind - 1);
+    RETURN_IF_ERROR(own_failure());
+    ASSIGN_OR_RETURN(Started<uint64_t> write,
+                     Start<uint64_t>(WriteFromMessage, to.buffer,
+                                     to.offset + at, data, home_.requests));
+    MutexLock lock(mutex_);
+    writes_.push_back(std::move(write));
+    return absl::OkStatus();
+  };
+  absl::Status status = read(Mover(peer_client_->client()), {.take = take},
+                             OptionsForMoving(size))
+                            .status();
+  AwaitWrites(0);
+  status.Update(own_failure());
+  return status;
 }
 
 absl::Status Pipeline::ReceivePiece(const BufferRef& from, uint64_t offset,
                                     const BufferOffset& to, uint64_t size) {
-  return Mover(peer_client_->client())
-      .Read(from, {offset, size}, SinkInto(to), OptionsForMoving(size))
-      .status();
+  return WriteWhatIsRead(to, size,
+                         [&](const Mover& mover, const ByteSink& sink,
+                             const CallOptions& options) {
+                           return mover.Read(from, {offset, size}, sink,
+                                             options);
+                         });
 }
 
 absl::Status Pipeline::Receive(const Lease& from, uint64_t offset,
                                const BufferOffset& to, uint64_t size) {
-  return Mover(peer_client_->client())
-      .ReadHeld(from, {offset, size}, SinkInto(to), OptionsForMoving(size))
-      .status();
+  return WriteWhatIsRead(to, size,
+                         [&](const Mover& mover, const ByteSink& sink,
+                             const CallOptions& options) {
+                           return mover.ReadHeld(from, {offset, size}, sink,
+                                                 options);
+                         });
 }
 
 bool Pipeline::Release() {
@@ -173,11 +211,7 @@ absl::Status Pipeline::Fail(const absl::Status& status,
   if (progress_.cancelled && stage_ < Stage::kCommitting) {
     return absl::CancelledError();
   }
-  absl::Status failure;
-  {
-    MutexLock lock(mutex_);
-    failure = own_failure_;
-  }
+  absl::Status failure = own_failure();
   if (failure.ok()) {
     failure =
         Annotate(ExplainPeer(status, leases_lasted), "peer " + Quote(peer));

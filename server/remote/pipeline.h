@@ -11,9 +11,10 @@
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "client/cpp/byte_io.h"
+#include "client/cpp/mover.h"
 #include "lib/base/clock.h"
 #include "lib/base/mutex.h"
 #include "lib/base/status.h"
@@ -59,27 +60,10 @@ class Pipeline {
   // Runs the verb that `make` builds from the arguments and a callback.
   template <typename Result, typename Make, typename... Arguments>
   absl::StatusOr<Result> Here(Make make, Arguments&&... arguments) {
-    std::promise<absl::StatusOr<Result>> promise;
-    auto future = promise.get_future();
-    absl::StatusOr<VerbPtr> verb = make(
-        std::forward<Arguments>(arguments)...,
-        [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
-          promise.set_value(std::move(result));
-        });
-    RETURN_IF_ERROR(BlameThisEnd(verb.status()));
-    const OperationPtr operation =
-        home_.engine.Submit({.is_courier = true}, *std::move(verb));
-    while (future.wait_for(std::chrono::milliseconds(50)) !=
-           std::future_status::ready) {
-      // This wait is not the peer's fault.
-      NoteLife();
-      if (progress_.cancelled && stage_ < Stage::kCommitting) {
-        home_.engine.Cancel(*operation);
-      }
-    }
-    absl::StatusOr<Result> result = future.get();
-    RETURN_IF_ERROR(BlameThisEnd(result.status()));
-    return result;
+    ASSIGN_OR_RETURN(
+        Started<Result> started,
+        Start<Result>(make, std::forward<Arguments>(arguments)...));
+    return Await(std::move(started));
   }
 
   // Makes a call to the peer, which runs it at most once.
@@ -120,12 +104,53 @@ class Pipeline {
   absl::Status Fail(const absl::Status& status, const std::string& peer);
 
  private:
+  template <typename Result>
+  struct Started {
+    OperationPtr operation;
+    std::future<absl::StatusOr<Result>> result;
+  };
+
+  // The two halves of Here().
+  template <typename Result, typename Make, typename... Arguments>
+  absl::StatusOr<Started<Result>> Start(Make make, Arguments&&... arguments) {
+    std::promise<absl::StatusOr<Result>> promise;
+    auto future = promise.get_future();
+    absl::StatusOr<VerbPtr> verb = make(
+        std::forward<Arguments>(arguments)...,
+        [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
+          promise.set_value(std::move(result));
+        });
+    RETURN_IF_ERROR(BlameThisEnd(verb.status()));
+    return Started<Result>{
+        home_.engine.Submit({.is_courier = true}, *std::move(verb)),
+        std::move(future)};
+  }
+  template <typename Result>
+  absl::StatusOr<Result> Await(Started<Result> started) {
+    while (started.result.wait_for(std::chrono::milliseconds(50)) !=
+           std::future_status::ready) {
+      // This wait is not the peer's fault.
+      NoteLife();
+      if (progress_.cancelled && stage_ < Stage::kCommitting) {
+        home_.engine.Cancel(*started.operation);
+      }
+    }
+    absl::StatusOr<Result> result = started.result.get();
+    RETURN_IF_ERROR(BlameThisEnd(result.status()));
+    return result;
+  }
   void NoteLife() { last_life_ = Clock().Now(); }
   bool ShouldStop() const;
   // With a new request id.
   CallOptions NextOptions() const;
   CallOptions OptionsForMoving(uint64_t size);
-  ByteSink SinkInto(const BufferOffset& to);
+  using Read = absl::FunctionRef<absl::StatusOr<Moved>(
+      const Mover&, const ByteSink&, const CallOptions&)>;
+  absl::Status WriteWhatIsRead(const BufferOffset& to, uint64_t size,
+                               Read read);
+  // Waits for the oldest until at most `most` are left.
+  void AwaitWrites(size_t most) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status own_failure() const ABSL_LOCKS_EXCLUDED(mutex_);
   // False if the peer had given up one of the leases already.
   bool Release();
   absl::Status ExplainPeer(const absl::Status& status,
@@ -142,7 +167,8 @@ class Pipeline {
   Instant stage_began_;
   std::atomic<Instant> last_life_ = Clock().Now();
   std::atomic<bool> failed_here_ = false;
-  Mutex mutex_;
+  mutable Mutex mutex_;
+  std::deque<Started<uint64_t>> writes_ ABSL_GUARDED_BY(mutex_);
   absl::Status own_failure_ ABSL_GUARDED_BY(mutex_);
 };
 

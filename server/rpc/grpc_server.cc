@@ -17,8 +17,6 @@ void Configure(grpc::ServerBuilder& builder, const ServerOptions& options) {
   for (const auto& [name, value] : wire::kChannelArguments) {
     builder.AddChannelArgument(name, value);
   }
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                             static_cast<int>(4 * kMiB));
   // gRPC's defaults notice a vanished client after two hours, and drop one that
   // pings often.
   const int third = options.client_timeout / std::chrono::milliseconds(3) + 1;

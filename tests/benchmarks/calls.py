@@ -19,6 +19,7 @@ import numpy as np
 import peercopy
 
 DAEMON = Path(__file__).parent / "../bin/peercopyd"
+BLOCK = 32768
 
 
 def median(run: Callable[[], object], prepare: Callable[[], object] = lambda: None) -> float:
@@ -88,7 +89,7 @@ def tls_flags(folder: Path) -> list[object]:
     return ["--tls-cert", cert, "--tls-key", key, "--tls-ca", cert]
 
 
-def remote(size: int, folder: Path, *, tls: bool, pull: bool) -> float:
+def remote(size: int, folder: Path, *, tls: bool, pull: bool, batch: bool) -> float:
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"127.0.0.1:{server.getsockname()[1]}"
     flags = tls_flags(folder) if tls else []
@@ -101,7 +102,11 @@ def remote(size: int, folder: Path, *, tls: bool, pull: bool) -> float:
         sender.put("source", random_bytes(size))
         receiver.alloc(size, name="destination")
         ends = ("far:source", "destination") if pull else ("source", "far:destination")
-        seconds = median(lambda: near.copy(*ends))
+        if batch:
+            order = np.random.default_rng().permutation(size // BLOCK)
+            seconds = median(lambda: near.copy_batch(peercopy.blocks(*ends, order, order, BLOCK)))
+        else:
+            seconds = median(lambda: near.copy(*ends))
         assert sender.checksum("source") == receiver.checksum("destination")
         return seconds
 
@@ -111,7 +116,8 @@ def main() -> None:
     # A file there is always in the page cache.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         if name.startswith("remote"):
-            print(remote(size, Path(folder), tls="tls" in name, pull="pull" in name))
+            ways = {way: way in name for way in ("tls", "pull", "batch")}
+            print(remote(size, Path(folder), **ways))
         else:
             print({"load": load, "restore": restore}[name](size, Path(folder)))
 

@@ -163,6 +163,8 @@ def make_cases(daemon: str, empty_server: str) -> dict[str, Case]:
         "restore": call("restore", 4 * GIB, {"a plain upload": bench("upload", 4 * GIB)}),
         "remote-copy": call("remote", GIB, {"Arrow Flight": script("flight-write", GIB)}),
         **{name: call(name, GIB, {}) for name in ("remote-pull", "remote-tls")},
+        "remote-batch": call("remote-batch", 128 * MIB, {}),
+        "remote-4KiB": Case("us", small, partial(script_seconds, "remote", small, "calls.py"), {}),
         "map-16GiB": case("map", 16 * GIB, {}, "us"),
     }
 

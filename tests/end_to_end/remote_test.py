@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import peercopy
 from conftest import MIB, PLATFORM, free_address, refusal
@@ -160,3 +161,14 @@ def test_a_remote_copy_is_watched_as_one(start, folder):
     assert scrape("errors_total") == scrape("errors_total", reason="PEER_UNREACHABLE") == 1
     assert doctor(pair.near_daemon, code=1)["peers"]["detail"].startswith('"gone": cannot reach')
     assert b"2 of 3 answered" in pair.near_daemon.run("doctor", code=1).stdout
+
+
+@both_ways
+@pytest.mark.parametrize("size", [1, 30 * MIB])
+def test_a_destination_that_refuses_its_bytes_fails_the_copy(pair, way, size):
+    sender, receiver, there, here = pair.ends(way)
+    sender.put("a", noise(size))
+    receiver.alloc(size, name="b", host=True)
+    with receiver.map("b"):
+        assert reason(pair.near.copy, there + "a", here + "b", size=size) == "BUFFER_MAPPED"
+    assert receiver.get("b") == bytes(size)

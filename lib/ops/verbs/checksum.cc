@@ -1,17 +1,16 @@
 #include <memory>
 #include <utility>
 
+#include "lib/hash/hasher.h"
 #include "lib/ops/verbs.h"
-#include "xxhash.h"
 
 namespace peercopy::verbs {
 
 VerbPtr Checksum(BufferRef buffer, Range range, Done<ChecksumResult> done) {
-  const std::shared_ptr<XXH3_state_t> hash(XXH3_createState(), XXH3_freeState);
-  XXH3_64bits_reset(hash.get());
+  const auto hash = std::make_shared<Hasher>();
   const auto update = [hash](uint64_t /*offset*/,
                              absl::Span<const char> bytes) {
-    XXH3_64bits_update(hash.get(), bytes.data(), bytes.size());
+    hash->Add({bytes.data(), bytes.size()});
   };
   return Read(
       {.buffer = std::move(buffer),
@@ -21,7 +20,7 @@ VerbPtr Checksum(BufferRef buffer, Range range, Done<ChecksumResult> done) {
       [hash,
        done = std::move(done)](const absl::StatusOr<uint64_t>& bytes) mutable {
         if (!bytes.ok()) return done(bytes.status());
-        done(ChecksumResult{XXH3_64bits_digest(hash.get()), *bytes});
+        done(ChecksumResult{hash->Digest(), *bytes});
       });
 }
 
