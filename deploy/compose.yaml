@@ -8,7 +8,6 @@ x-confined: &confined
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  network_mode: none
 
 services:
   daemon:
@@ -18,18 +17,15 @@ services:
     group_add: ["7071"]
     volumes:
       - ./compose:/etc/peercopy:ro
-      - sockets:/run/peercopy/default
+      - sockets:/run/tenants/default
     # The daemon takes its budget for host memory from this limit.
     mem_limit: 16g
     restart: always
     stop_grace_period: 15s
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - driver: nvidia
-              count: all
-              capabilities: [gpu]
+    # By CDI. With `gpus`, a `systemctl daemon-reload` can take them from the next worker.
+    devices: [nvidia.com/gpu=all]
+    # For `listen` and `metrics`, which are off. Adding a port later would cost the buffers.
+    ports: ["7070:7070", "127.0.0.1:9464:9464"]
 
   client:
     <<: *confined
@@ -38,6 +34,7 @@ services:
     command: [status]
     user: "1000:1000"
     group_add: ["7071"]
+    network_mode: none
     volumes:
       - sockets:/run/peercopy:ro
     healthcheck:

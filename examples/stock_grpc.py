@@ -1,5 +1,6 @@
 """Uses the API with nothing but grpcio and generated stubs. Prints b'hello' ROUTE_STAGED.
 
+pip install grpcio grpcio-tools
 python -m grpc_tools.protoc -I proto --python_out=. --grpc_python_out=. proto/peercopy/v1/*.proto
 PYTHONPATH=. PEERCOPY_ENDPOINT=unix:PATH python examples/stock_grpc.py
 """

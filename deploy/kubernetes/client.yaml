@@ -8,6 +8,8 @@ spec:
   restartPolicy: OnFailure
   runtimeClassName: nvidia
   automountServiceAccountToken: false
+  nodeSelector:
+    peercopy/daemon: "true"
   tolerations:
     - key: nvidia.com/gpu
       operator: Exists

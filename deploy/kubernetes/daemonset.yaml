@@ -16,10 +16,13 @@ spec:
       labels:
         app.kubernetes.io/name: peercopyd
     spec:
+      # A label of your own. One that a controller manages can vanish for a moment, and the pod with it.
       nodeSelector:
-        nvidia.com/gpu.present: "true"
+        peercopy/daemon: "true"
       tolerations:
         - key: nvidia.com/gpu
+          operator: Exists
+        - effect: NoExecute
           operator: Exists
       # Neither preempted nor evicted when the node is short of memory.
       priorityClassName: system-node-critical
@@ -64,6 +67,7 @@ spec:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
           ports:
             - {name: grpc, containerPort: 7070, hostPort: 7070}
+            - {name: metrics, containerPort: 9464}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -4,10 +4,11 @@ namespace: peercopy
 resources:
   - namespace.yaml
   - daemonset.yaml
+  - networkpolicy.yaml
 configMapGenerator:
   - name: peercopyd
     files: [peercopyd.toml]
-    # Under a fixed name, a change reaches the running pods, where SIGHUP applies it.
+    # Under a fixed name, a change reaches the running pods, where a reload applies it.
     options:
       disableNameSuffixHash: true
 images:

@@ -106,6 +106,7 @@ class Podman:
             lock_type = "file"
             pull_policy = "never"
             tmp_dir = "{folder}/tmp"
+            cdi_spec_dirs = ["{folder}/cdi"]
             [network]
             network_config_dir = "{folder}/networks"
         """)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import DATA, await_next_worker, eventually, main_job, run, status
+from conftest import DATA, ROOT, await_next_worker, eventually, main_job, run, status
 
 CONFINED = "--read-only", "--read-only-tmpfs=false", "--cap-drop=ALL"
 CONFINED += "--security-opt=no-new-privileges", "--ipc=none"
@@ -24,7 +24,7 @@ def start(podman, *arguments):
 
 @pytest.fixture
 def operator(podman, image, package):
-    flags = "--group-add=7071", "--volume=sockets:/run/peercopy/default", "--entrypoint=peercopyd"
+    flags = "--group-add=7071", "--volume=sockets:/run/tenants/default", "--entrypoint=peercopyd"
     config = f"--volume={package}/deploy/compose:/config:ro"
     settings = "--platform=host", "--config=/config/peercopyd.toml"
     return start(podman, *flags, config, image, *settings)
@@ -32,7 +32,11 @@ def operator(podman, image, package):
 
 def client(podman, image, *flags):
     """Each command runs in a new container."""
-    flags += "--volume=sockets:/run/peercopy:ro", "--entrypoint=peercopy", "--log-driver=none"
+    flags += (
+        "--volume=sockets:/run/peercopy:ro",
+        "--entrypoint=peercopy",
+        "--log-driver=none",
+    )
     start = "run", "--rm", "--interactive", *CONFINED, *flags, image
     return lambda *arguments, **options: podman(*start, *arguments, **options)
 
@@ -91,6 +95,11 @@ def test_it_runs_unprivileged_as_pid_1(podman, operator):
     assert podman.inspect("daemon")["State"]["ExitCode"] == 0
 
 
+def test_a_small_container_refuses_buffers_before_its_memory_runs_out(podman, image):
+    peercopy = start(podman, "--memory=256m", "--entrypoint=peercopyd", image, "--platform=host")
+    assert status(peercopy)["limits"]["max_buffers"] == 8192
+
+
 def test_the_health_check_follows_the_worker(podman, operator):
     podman("healthcheck", "run", "daemon")
     (worker,) = podman("top", "daemon", "hpid").stdout.split()[2:]
@@ -102,23 +111,35 @@ def test_the_health_check_follows_the_worker(podman, operator):
     assert podman.inspect("daemon")["State"]["Health"]["Log"][-1]["ExitCode"] == 0
 
 
-def test_compose_asks_for_every_gpu(package):
-    printed = run(
-        "docker-compose", "-f", package / "deploy/compose.yaml", "config", "--format=json"
-    )
-    daemon = json.loads(printed.stdout)["services"]["daemon"]
-    assert daemon["deploy"]["resources"]["reservations"]["devices"] == [
-        {"driver": "nvidia", "count": -1, "capabilities": ["gpu"]}
-    ]
+@pytest.fixture
+def fake_gpus(podman, fake_driver):
+    """The CDI device nvidia.com/gpu=all, which brings the fake driver."""
+    mount = {"hostPath": str(fake_driver), "containerPath": "/usr/lib64/libcuda.so.1"}
+    device = {"name": "all", "containerEdits": {"mounts": [{**mount, "options": ["ro", "bind"]}]}}
+    spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": [device]}
+    (podman.folder / "cdi").mkdir(exist_ok=True)
+    (podman.folder / "cdi/fake.json").write_text(json.dumps(spec))
 
 
-def test_compose_on_the_host_back_end(podman, image, package, folder):
+def test_the_manuals_commands_run_as_written(podman, image, package, fake_gpus):
+    section = (ROOT / "docs/deploy.md").read_text().split("## Container\n")[1]
+    _build, start, *uses = section.split("```")[1].replace("\\\n", "").splitlines()[1:]
+
+    def docker(line):
+        return run("sh", "-c", line.replace("docker", "podman", 1), env=podman.env, cwd=package)
+
+    docker(start)
+    assert eventually(lambda: status(podman.command_in("peercopyd")))["platform"] == "cuda"
+    assert b"default" in b"".join(docker(line).stdout for line in uses)
+
+
+def test_compose(podman, image, package, folder, fake_gpus):
+    # This Podman has no network.
     (folder / "host.yaml").write_text("""
         services:
           daemon:
-            entrypoint: [peercopyd, --platform, host]
-            command: [--config, /etc/peercopy/peercopyd.toml]
-            deploy: !reset null
+            network_mode: none
+            ports: !reset null
     """)
     address = f"unix://{folder}/api.sock"
     env = {**podman.env, "DOCKER_HOST": address}
@@ -131,6 +152,8 @@ def test_compose_on_the_host_back_end(podman, image, package, folder):
     with subprocess.Popen(service, env=podman.env) as api:
         try:
             eventually((folder / "api.sock").exists)
+            # A client that comes too early leaves the daemon's folder empty.
+            compose("run", "--rm", "--no-deps", "client", "ls", code=4)
             compose("up", "--detach")
             # Podman leaves the timing of health checks to systemd.
             check = "healthcheck", "run", "peercopy-daemon-1"
@@ -138,9 +161,9 @@ def test_compose_on_the_host_back_end(podman, image, package, folder):
             compose("run", "--rm", "client", "alloc", "weights", "1MiB")
             operator = podman.command_in("peercopy-daemon-1")
             before = status(operator)
-            assert before["host_budget_bytes"] <= 12 << 30
-            compose("kill", "--signal=HUP", "daemon")
-            await_next_worker(operator, before)
+            assert before["platform"] == "cuda" and before["host_budget_bytes"] <= 12 << 30
+            compose("exec", "daemon", "peercopyd", "--reload", 1)
+            assert status(operator)["worker_restarts"] == 1
             assert b"weights" in compose("run", "--rm", "client", "ls").stdout
             compose("down", "--volumes")
         finally:

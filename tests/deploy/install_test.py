@@ -54,17 +54,28 @@ def test_the_tarball_installs_and_upgrades_in_place(package, folder):
     peercopy = Installed(prefix, folder)
     with peercopy.daemon() as keeper:
         main_job(peercopy)
-        # The second round removes the release that the keeper itself came from.
-        for _ in range(2):
-            before = status(peercopy)
+        for _ in range(3):
             install(package, prefix)
-            keeper.send_signal(signal.SIGHUP)
-            await_next_worker(peercopy, before)
+            run(prefix / "bin/peercopyd", "--reload", keeper.pid)
             worker = Path(f"/proc/{status(peercopy)['worker_pid']}/exe").readlink()
             assert worker == (prefix / "lib/peercopy/current/bin/peercopy-worker").resolve()
             assert peercopy("get", "staged", "-").stdout == DATA
+        # Without a reload, a crash brings back the worker that was running.
+        for _ in range(2):
+            install(package, prefix)
+        before = status(peercopy)
+        os.kill(before["worker_pid"], signal.SIGKILL)
+        await_next_worker(peercopy, before)
+        assert peercopy("get", "staged", "-").stdout == DATA
+    install(package, prefix)
     assert len(list(prefix.glob("lib/peercopy/releases/*"))) == 2
     assert config.read_text() == "grace = 1\n"
+
+
+def test_the_package_names_the_licences_of_what_it_bundles(package):
+    notices = (package / "NOTICES").read_text()
+    for name in "libgrpc", "openssl", "libstdcxx", "eigen", "sysroot_linux-64":
+        assert f"==== {name} " in notices
 
 
 def test_the_previous_release_can_be_put_back(package, folder):
@@ -201,8 +212,9 @@ def test_pip_leaves_a_developers_outputs_and_reports_a_failed_build(clone, folde
     assert (folder / "bazel.log").read_text() == "build\n"
 
 
-def test_ping_needs_a_process_that_exists(package):
+@pytest.mark.parametrize("flag", ["--ping", "--reload"])
+def test_a_request_needs_a_process_that_exists(package, flag):
     for words in [], ["0"], ["-1"], ["one"], ["1", "2"]:
-        assert b"usage" in run(package / "bin/peercopyd", "--ping", *words, code=2).stderr
+        assert b"usage" in run(package / "bin/peercopyd", flag, *words, code=2).stderr
     # Linux has no process id above 2^22.
-    assert b"cannot ping" in run(package / "bin/peercopyd", "--ping", 2**22 + 1, code=1).stderr
+    assert b"cannot ping" in run(package / "bin/peercopyd", flag, 2**22 + 1, code=1).stderr

@@ -8,12 +8,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from conftest import await_next_worker, eventually, run, short_folder, status
+from conftest import eventually, run, short_folder, status
 
 MEMORY_UNITS = {"Mi": 1 << 20, "Gi": 1 << 30}
 
@@ -39,7 +40,7 @@ class Cluster:
         self.env["KUBECONFIG"] = str(folder / "kubeconfig")
         certify(folder, "ca")
         signed = "-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"
-        for name in "api", "tls", "peercopy-operator":
+        for name in "api", "peercopyd", "peercopy-operator":
             certify(folder, name, *signed)
         token = secrets.token_hex()
         (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")
@@ -113,16 +114,17 @@ def cluster(package):
     with short_folder() as path, ExitStack() as stack:
         cluster = Cluster(Path(path), stack)
         cluster.create("node.k8s.io/v1", "RuntimeClass", {"name": "nvidia"}, handler="nvidia")
-        gpu = {"name": "gpu", "labels": {"nvidia.com/gpu.present": "true"}}
         taint = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
-        cluster.create("v1", "Node", gpu, spec={"taints": [taint]})
+        cluster.create("v1", "Node", {"name": "gpu"}, spec={"taints": [taint]})
+        cluster("label", "node", "gpu", "peercopy/daemon=true")
         cluster.create("v1", "Node", {"name": "plain"})
         cluster("taint", "nodes", "--all", "node.kubernetes.io/not-ready-")
 
         manifests = package / "deploy/kubernetes"
         apply = "apply", "--validate=strict", "--warnings-as-errors"
         cluster(*apply, "--kustomize", manifests)
-        files = (f"--from-file={name}" for name in ("tls.crt", "tls.key", "ca.crt"))
+        names = "tls.crt=peercopyd.crt", "tls.key=peercopyd.key", "ca.crt"
+        files = (f"--from-file={name}" for name in names)
         cluster("create", "secret", "generic", "peercopyd-tls", *files)
         eventually(cluster.daemons)
         cluster(*apply, "--filename", manifests / "client.yaml")
@@ -244,12 +246,26 @@ def test_the_pods_work_together(node, cluster, podman, image):
     ask = "--endpoint=127.0.0.1:7070", *tls, "--tenant=default", "get", "example", "-"
     assert b"peercopy:x:7070" in podman("run", *flags, image, *ask).stdout
 
-    before = status(operator)
-    with (node.root / "config/peercopyd.toml").open("a") as config:
-        config.write('[tenants.added]\nfolder = "/run/peercopy/added"\ngroup = 7071\n')
-    podman("kill", "--signal=HUP", "daemon")
-    await_next_worker(operator, before)
+    config = node.root / "config/peercopyd.toml"
+    text = config.read_text().replace("# peer =", "peer =").replace("# metrics =", "metrics =")
+    text += '[tenants.added]\nfolder = "/run/peercopy/added"\ngroup = 7071\n'
+    config.write_text(text.replace("nodea.example", "127.0.0.1"))
+    podman("exec", "daemon", "peercopyd", "--reload", 1)
     assert (node.root / "run/peercopy/added/peercopy.sock").is_socket()
+    operator("--tenant=default", "cp", "example", "nodea:sent")
+    assert b"peercopy:x:7070" in operator("--tenant=default", "get", "sent", "-").stdout
+    keeper, _ = node.processes()
+    scrape = "import urllib.request as r; print(r.urlopen('http://127.0.0.1:9464/metrics').read())"
+    scraped = run(
+        "nsenter",
+        "--net",
+        f"--target={keeper}",
+        sys.executable,
+        "-c",
+        scrape,
+        env={"PATH": os.environ["PATH"]},
+    )
+    assert b"peercopy_serving 1" in scraped.stdout
 
 
 def test_liveness_follows_the_keeper_and_readiness_the_worker(node):

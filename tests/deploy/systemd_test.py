@@ -23,6 +23,7 @@ def test_start_reload_crash_and_stop(podman, package, folder):
     units.mkdir()
     for target in "default", "sysinit", "basic":
         (units / f"{target}.target").write_text("[Unit]\nDefaultDependencies=no\n")
+    (root / "etc/needrestart/conf.d").mkdir(parents=True)
     folder.chmod(0o755)
     flags = [
         "--systemd=always",
@@ -50,7 +51,7 @@ def test_start_reload_crash_and_stop(podman, package, folder):
     config.write_text(settings)
     systemctl("restart", "peercopyd")
 
-    member = "setpriv", "--reuid=1000", "--regid=1000", "--groups=peercopy"
+    member = "setpriv", "--reuid=1000", "--regid=1000", "--groups=peercopy-clients"
     socket = "--endpoint=unix:/run/peercopy/default/peercopy.sock"
     peercopy = podman.command_in("host", *member, "/usr/local/bin/peercopy", socket)
     before, keeper = status(peercopy), show("MainPID")
@@ -58,10 +59,15 @@ def test_start_reload_crash_and_stop(podman, package, folder):
     assert b" / ro," in shell(f"cat /proc/{keeper}/mountinfo").stdout
     main_job(peercopy)
 
+    assert b"override_rc" in shell("cat /etc/needrestart/conf.d/peercopyd.conf").stdout
+
     shell("/package/install.sh --prefix /usr/local")
+    config.write_text("nonsense")
+    systemctl("reload", "peercopyd", code=1)
+    config.write_text(settings)
     systemctl("reload", "peercopyd")
-    await_next_worker(peercopy, before)
     before = status(peercopy)
+    assert before["worker_restarts"] == 1
     release = (folder / "lib/peercopy/current").readlink()
     owner = "setpriv --reuid=peercopy --regid=peercopy --clear-groups"
     assert bytes(release) in shell(f"{owner} readlink /proc/{before['worker_pid']}/exe").stdout

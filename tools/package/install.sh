@@ -66,9 +66,12 @@ for program in "$release"/bin/*; do
   ln -sfn "$current/bin/${program##*/}" "$prefix/bin/${program##*/}"
 done
 
-# The previous one stays, for a worker that is just starting and for going back.
+# The previous one stays, for a worker that is just starting and for going back. So does any that
+# a process runs from, since a keeper starts the same worker again until a reload succeeds.
+running=$(readlink /proc/[0-9]*/exe) || true
 for old in "$home"/releases/*; do
-  [[ $old == "$release" || $old == "$home/$previous" ]] || rm -rf "$old"
+  [[ $old == "$release" || $old == "$home/$previous" || $running == *"/releases/${old##*/}/"* ]] ||
+    rm -rf "$old"
 done
 echo "Installed peercopy $version in $prefix."
-[[ -z $previous ]] || echo "To upgrade a running daemon: systemctl reload peercopyd, or SIGHUP."
+[[ -z $previous ]] || echo "To upgrade a running daemon: systemctl reload peercopyd, or peercopyd --reload PID."

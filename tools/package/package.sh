@@ -41,13 +41,14 @@ done
 version=$("$out/bin/peercopy" --version)
 sed "s/@VERSION@/$version/; s/@ABSEIL@/${abseil[*]}/" tools/package/peercopy.pc.in \
   >"$out/lib/pkgconfig/peercopy.pc"
+python -X utf8 tools/package/notices.py "$PEERCOPY_ENV" "$out/lib" >"$out/NOTICES"
 tools/package/wheel.sh "$built" "$2" "$version"
 tools/package/tarball.sh "$2" "$version"
 
 if [[ -n $tests ]]; then
   ship tests "$built"/tests/engine/{batch,conformance,large,takeover}_test \
     "$built"/tests/{benchmarks/baselines,gpu/libfault.so}
-  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,{buffers,crash,remote}_test}.py \
+  cp tests/gpu/*.{sh,py} tests/benchmarks/*.py tests/end_to_end/{conftest,peers,watching,{buffers,crash,remote,remote_faults}_test}.py \
     tools/demo.sh "$out/tests/"
 fi
 echo "Made $out ($(du -sh "$out" | cut -f1))," "$2"/peercopy-*.tar.gz and "$2"/peercopy-*.whl

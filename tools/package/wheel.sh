@@ -35,6 +35,7 @@ for file in "$libraries"/* "$root/peercopy/${extension##*/}"; do
 done
 
 rm "$symbols"
+cp "$out/peercopy/NOTICES" "$metadata/"
 
 cat >"$metadata/METADATA" <<END
 Metadata-Version: 2.1
