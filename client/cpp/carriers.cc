@@ -44,6 +44,7 @@ absl::Status SendPieces(Line& line, const Cutter& cutter,
   const std::shared_ptr<void> borrower(
       nullptr, [returned](void*) { returned->set_value(); });
   v1::WriteStreamRequest message;
+  uint64_t bytes = 0;
   const auto next_message = [&]() -> absl::StatusOr<bool> {
     message.clear_data();
     absl::Cord data;
@@ -52,7 +53,10 @@ absl::Status SendPieces(Line& line, const Cutter& cutter,
     if (!piece) return false;
     message.set_offset(piece->offset);
     message.set_data(data);
-    if (cutter.checksums()) message.set_xxh3(wire::HashOf(data));
+    if (cutter.checksums()) {
+      message.set_xxh3(wire::HashOf(data) ^ piece->offset);
+    }
+    bytes += data.size();
     return true;
   };
   absl::StatusOr<bool> more = next_message();
@@ -66,7 +70,12 @@ absl::Status SendPieces(Line& line, const Cutter& cutter,
   stream->WritesDone();
   const absl::Status sent =
       call.Outcome(stream->Finish(), /*repeatable=*/false);
-  return more.ok() ? sent : more.status();
+  RETURN_IF_ERROR(more.status());
+  if (!sent.ok() || response.bytes() == bytes) return sent;
+  // To the daemon, a message that does not parse looks like the stream's end.
+  return Error(Reason::kChecksumMismatch,
+               "only %d of a stream's %d bytes arrived undamaged",
+               response.bytes(), bytes);
 }
 
 // The same for the pieces that `deal` chooses from a source with a size.
@@ -117,7 +126,11 @@ absl::Status SendResuming(Connection& connection, Line& line, Cutter& cutter,
   };
   while (!all_dealt || !unconfirmed.empty()) {
     RETURN_IF_ERROR(connection.Persist(crew.options(), [&] {
-      return Repeatable(unconfirmed.empty() ? send_new() : send_again());
+      const absl::Status sent = unconfirmed.empty() ? send_new() : send_again();
+      // The daemon has room again once it has written what it has.
+      return connection.patient() && ReasonOf(sent) == Reason::kLimitReached
+                 ? MakeError(Reason::kRecovering, sent.message())
+                 : Repeatable(sent);
     }));
   }
   return absl::OkStatus();
@@ -145,7 +158,8 @@ absl::Status ReceiveStripe(Line& line, const DownloadOrigin& origin,
     const uint64_t offset =
         std::exchange(stripe.begin, stripe.begin + data.size());
     if (!sink.take) return Deliver(sink, offset, data.Chunks(), crew);
-    RETURN_IF_ERROR(wire::CheckHash(data, message.xxh3()));
+    RETURN_IF_ERROR(
+        wire::CheckHash(data, message.xxh3() ^ (origin.offset + offset)));
     const absl::Status taken = sink.take(offset, data);
     // The sink's own trouble must not pass for a reason to go on from here.
     if (!taken.ok()) stripe.begin = offset;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "client/cpp/waiting.h"
 #include "grpcpp/create_channel.h"
@@ -171,7 +172,10 @@ absl::Status Call::Outcome(const grpc::Status& status, bool repeatable) const {
   if (outcome.ok() || ReasonOf(outcome) != Reason::kNone) return outcome;
   if (cancelled_) return absl::CancelledError("cancelled");
   RETURN_IF_ERROR(CheckCall({.deadline = context_.deadline()}));
-  if (!absl::IsUnavailable(outcome) && !absl::IsCancelled(outcome) &&
+  // A server whose memory for messages is full resets streams, at any stage.
+  const bool reset = absl::IsResourceExhausted(outcome) &&
+                     absl::StrContains(outcome.message(), "RST_STREAM");
+  if (!reset && !absl::IsUnavailable(outcome) && !absl::IsCancelled(outcome) &&
       !absl::IsUnknown(outcome)) {
     return outcome;
   }

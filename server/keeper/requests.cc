@@ -71,12 +71,12 @@ int Ping(std::string_view process) {
 }
 
 int Reload(std::string_view process) {
-  // SIGHUP would end a process that is no keeper.
+  // The signal would end a process that is no keeper.
   if (const int pinged = Ping(process); pinged != 0) return pinged;
   const pid_t keeper = ParseProcess(process);
   const Answers answers(keeper, kReloadedSignal);
   std::optional<int> reloaded;
-  for (int sent = sigqueue(keeper, SIGHUP, {}); sent == 0 && !reloaded;
+  for (int sent = sigqueue(keeper, ReloadSignal(), {}); sent == 0 && !reloaded;
        sent = kill(keeper, 0)) {
     reloaded = answers.Next();
   }
@@ -85,9 +85,9 @@ int Reload(std::string_view process) {
   return 1;
 }
 
-void Askers::Add(const signalfd_siginfo& hangup) {
-  if (hangup.ssi_code != SI_QUEUE || hangup.ssi_pid == 0) return;
-  processes_.insert(static_cast<pid_t>(hangup.ssi_pid));
+void Askers::Add(const signalfd_siginfo& request) {
+  if (request.ssi_code != SI_QUEUE || request.ssi_pid == 0) return;
+  processes_.insert(static_cast<pid_t>(request.ssi_pid));
 }
 
 void Askers::Tell(bool reloaded) {

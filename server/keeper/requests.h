@@ -16,6 +16,9 @@ namespace peercopy::keeping {
 // Ignored by default, so a ping to the wrong process ends nothing.
 inline constexpr int kPingSignal = SIGURG;
 
+// Unlike SIGHUP, it is queued, so that no asker is overlooked.
+inline int ReloadSignal() { return SIGRTMIN; }
+
 // These run `peercopyd --ping PID` and `peercopyd --reload PID`, and give the
 // exit code.
 int Ping(std::string_view process);
@@ -26,8 +29,7 @@ void AnswerPing(const signalfd_siginfo& ping);
 // The processes that wait to hear how a reload has ended.
 class Askers {
  public:
-  // Ignores a plain SIGHUP.
-  void Add(const signalfd_siginfo& hangup);
+  void Add(const signalfd_siginfo& request);
   void TakeFrom(Askers& others) {
     processes_.merge(std::exchange(others.processes_, {}));
   }

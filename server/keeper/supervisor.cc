@@ -51,7 +51,7 @@ Supervisor::Supervisor(std::string program, std::vector<std::string> flags)
   sigset_t taken;
   sigemptyset(&taken);
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM, kHandOverSignal,
-                           SIGUSR2, kPingSignal}) {
+                           SIGUSR2, kPingSignal, ReloadSignal()}) {
     sigaddset(&taken, signal);
   }
   sigprocmask(SIG_BLOCK, &taken, nullptr);
@@ -177,7 +177,8 @@ void Supervisor::TakeSignal() {
   if (read(signals_.get(), &info, sizeof info) != sizeof info) return;
   if (info.ssi_signo == SIGCHLD) Reap();
   if (info.ssi_signo == kPingSignal) AnswerPing(info);
-  if (info.ssi_signo == SIGHUP) {
+  if (info.ssi_signo == SIGHUP ||
+      static_cast<int>(info.ssi_signo) == ReloadSignal()) {
     upgrade_wanted_ = true;
     before_check_.Add(info);
   }

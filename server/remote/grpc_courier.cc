@@ -30,7 +30,7 @@ GrpcCourier::GrpcCourier(Engine& engine, const ServerOptions& options,
                          Budget& requests, Replies& replies)
     : engine_(engine),
       options_(options),
-      requests_(requests),
+      requests_(requests.limit() / 2, &requests),
       replies_(replies),
       // One more is for DropCancelled().
       carriers_(options.peers.size() * kAtOncePerPeer + 1),
@@ -125,7 +125,11 @@ void GrpcCourier::Carry(Order order) {
   delivery->reason = absl::StrCat(
       shipment.outbound ? "to " : "from ", shipment.peer,
       options_.tls.empty() ? ", over gRPC" : ", over gRPC with mutual TLS");
-  // The caller need not wait for the pipeline to tidy up.
+  // Only room for the next large batch is worth a wait for the peer to tidy up.
+  if (std::holds_alternative<BatchSpec>(shipment.what) &&
+      delivery->bytes > 32 * kMiB) {
+    pipeline.Release();
+  }
   order.done(std::move(delivery));
 }
 

@@ -56,7 +56,8 @@ class GrpcCourier final : public Courier {
 
   Engine& engine_;
   const ServerOptions& options_;
-  Budget& requests_;
+  // A share, so that pulls leave room for the tenant's other writes.
+  Budget requests_;
   Replies& replies_;
   std::map<std::string, Peer> peers_;
   Mutex mutex_;

@@ -101,10 +101,12 @@ absl::Status Pipeline::Send(Id from, uint64_t offset, const Lease& into,
   std::atomic<uint64_t> fetched = 0;
   const auto fetch = [&](uint64_t at, uint64_t bytes) {
     fetched += bytes;
-    return Here<absl::Cord>(
-        ReadIntoMessage,
-        verbs::ReadSpec{.lease = from, .range = {offset + at, bytes}},
-        home_.replies);
+    return OnceThereIsRoom([&] {
+      return Await(Start<absl::Cord>(
+          ReadIntoMessage,
+          verbs::ReadSpec{.lease = from, .range = {offset + at, bytes}},
+          home_.replies));
+    });
   };
   RETURN_IF_ERROR(Mover(peer_client_->client())
                       .WriteLeased(into.id(), to.buffer, to.offset,
@@ -124,8 +126,7 @@ void Pipeline::AwaitWrites(size_t most) {
       oldest = std::move(writes_.front());
       writes_.pop_front();
     }
-    // A failure is kept.
-    Await(std::move(oldest)).IgnoreError();
+    BlameThisEnd(Await<uint64_t>(std::move(oldest)).status()).IgnoreError();
   }
 }
 
@@ -136,9 +137,11 @@ absl::Status Pipeline::WriteWhatIsRead(const BufferOffset& to, uint64_t size,
   const auto take = [&](uint64_t at, const absl::Cord& data) -> absl::Status {
     AwaitWrites(kWritesBehind - 1);
     RETURN_IF_ERROR(own_failure());
-    ASSIGN_OR_RETURN(Started<uint64_t> write,
-                     Start<uint64_t>(WriteFromMessage, to.buffer,
-                                     to.offset + at, data, home_.requests));
+    const auto start = [&] {
+      return Start<uint64_t>(WriteFromMessage, to.buffer, to.offset + at, data,
+                             home_.requests);
+    };
+    ASSIGN_OR_RETURN(Started<uint64_t> write, OnceThereIsRoom(start));
     MutexLock lock(mutex_);
     writes_.push_back(std::move(write));
     return absl::OkStatus();
@@ -195,7 +198,7 @@ absl::Status Pipeline::ExplainPeer(const absl::Status& status,
       IsOutage(status) ? std::string(status.message())
       : progress_.cancelled
           ? "it had not answered when the copy was cancelled"
-          : absl::StrFormat("nothing has moved for %.0f seconds",
+          : absl::StrFormat("no whole message has crossed for %.0f seconds",
                             Seconds(patience_));
   if (stage_ != Stage::kCommitting) {
     return MakeError(Reason::kPeerUnreachable, cause);

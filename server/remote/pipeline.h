@@ -8,6 +8,8 @@
 #include <future>
 #include <optional>
 #include <string>
+#include <thread>
+#include <type_traits>
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
@@ -60,10 +62,10 @@ class Pipeline {
   // Runs the verb that `make` builds from the arguments and a callback.
   template <typename Result, typename Make, typename... Arguments>
   absl::StatusOr<Result> Here(Make make, Arguments&&... arguments) {
-    ASSIGN_OR_RETURN(
-        Started<Result> started,
-        Start<Result>(make, std::forward<Arguments>(arguments)...));
-    return Await(std::move(started));
+    absl::StatusOr<Result> result =
+        Await(Start<Result>(make, std::forward<Arguments>(arguments)...));
+    RETURN_IF_ERROR(BlameThisEnd(result.status()));
+    return result;
   }
 
   // Makes a call to the peer, which runs it at most once.
@@ -99,7 +101,9 @@ class Pipeline {
   // Gives it back. If it is an error, it ends the shipment and is not the
   // peer's.
   absl::Status BlameThisEnd(absl::Status failure) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Closes the leases, and gives the failure as the shipment's caller should
+  // Closes the leases. False if the peer had given one up already.
+  bool Release();
+  // The same, and gives the failure as the shipment's caller should
   // see it.
   absl::Status Fail(const absl::Status& status, const std::string& peer);
 
@@ -110,7 +114,7 @@ class Pipeline {
     std::future<absl::StatusOr<Result>> result;
   };
 
-  // The two halves of Here().
+  // The two halves of Here(), which blame nobody.
   template <typename Result, typename Make, typename... Arguments>
   absl::StatusOr<Started<Result>> Start(Make make, Arguments&&... arguments) {
     std::promise<absl::StatusOr<Result>> promise;
@@ -120,24 +124,36 @@ class Pipeline {
         [promise = std::move(promise)](absl::StatusOr<Result> result) mutable {
           promise.set_value(std::move(result));
         });
-    RETURN_IF_ERROR(BlameThisEnd(verb.status()));
+    RETURN_IF_ERROR(verb.status());
     return Started<Result>{
         home_.engine.Submit({.is_courier = true}, *std::move(verb)),
         std::move(future)};
   }
   template <typename Result>
-  absl::StatusOr<Result> Await(Started<Result> started) {
-    while (started.result.wait_for(std::chrono::milliseconds(50)) !=
+  absl::StatusOr<Result> Await(absl::StatusOr<Started<Result>> started) {
+    RETURN_IF_ERROR(started.status());
+    while (started->result.wait_for(std::chrono::milliseconds(50)) !=
            std::future_status::ready) {
       // This wait is not the peer's fault.
       NoteLife();
       if (progress_.cancelled && stage_ < Stage::kCommitting) {
-        home_.engine.Cancel(*started.operation);
+        home_.engine.Cancel(*started->operation);
       }
     }
-    absl::StatusOr<Result> result = started.result.get();
-    RETURN_IF_ERROR(BlameThisEnd(result.status()));
-    return result;
+    return started->result.get();
+  }
+  // Repeats `attempt` while other messages fill the budget, and blames this end
+  // for its failure.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt> OnceThereIsRoom(Attempt attempt) {
+    while (true) {
+      auto result = attempt();
+      if (ReasonOf(result.status()) != Reason::kLimitReached || ShouldStop()) {
+        RETURN_IF_ERROR(BlameThisEnd(result.status()));
+        return result;
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
   void NoteLife() { last_life_ = Clock().Now(); }
   bool ShouldStop() const;
@@ -151,8 +167,6 @@ class Pipeline {
   // Waits for the oldest until at most `most` are left.
   void AwaitWrites(size_t most) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status own_failure() const ABSL_LOCKS_EXCLUDED(mutex_);
-  // False if the peer had given up one of the leases already.
-  bool Release();
   absl::Status ExplainPeer(const absl::Status& status,
                            bool leases_lasted) const;
 

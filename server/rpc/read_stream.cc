@@ -83,7 +83,8 @@ class ReadStream final
   }
 
   void OnRead(uint64_t offset, bool last, absl::StatusOr<absl::Cord> data) {
-    const uint64_t hash = checksums_ && data.ok() ? wire::HashOf(*data) : 0;
+    const uint64_t hash =
+        checksums_ && data.ok() ? wire::HashOf(*data) ^ offset : 0;
     Update([&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
       reading_ = false;
       read_all_ = last;

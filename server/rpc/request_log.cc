@@ -69,10 +69,10 @@ bool RequestLog::Begin(const std::string& id, uint64_t fingerprint,
     } else if (entry.response) {
       outcome = *entry.response;
     } else if (!entry.running) {
-      outcome = Error(Reason::kOutcomeUnknown,
-                      "request %s was running when the daemon's worker died, "
-                      "and may or may not have taken effect",
-                      Quote(id));
+      outcome =
+          Error(Reason::kOutcomeUnknown,
+                "request %s was cut off, and may or may not have taken effect",
+                Quote(id));
     } else {
       entry.retries.push_back(std::move(replay));
       return false;
@@ -89,10 +89,14 @@ void RequestLog::Finish(const std::string& id,
     MutexLock lock(mutex_);
     Entry& entry = entries_.at(id);
     retries.swap(entry.retries);
+    entry.running = false;
     Journal::Transaction changes;
     if (outcome.ok()) {
       entry.response = *outcome;
       Keep(id, entry, changes);
+      NoteFinished(id, changes);
+    } else if (ReasonOf(outcome.status()) == Reason::kOutcomeUnknown) {
+      // It must not run twice.
       NoteFinished(id, changes);
     } else {
       entries_.erase(id);

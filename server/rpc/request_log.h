@@ -18,7 +18,8 @@ namespace peercopy {
 inline constexpr uint64_t kRememberedRequests = 1 << 16;
 
 // Gives a retried request the reply of its first run, under a later worker too.
-// Failures are forgotten, so that a retry can succeed. Thread safe.
+// Failures are forgotten, so that a retry can succeed, unless their outcome is
+// unknown. Thread safe.
 class RequestLog {
  public:
   // Gets the serialized response, or the error.
@@ -38,8 +39,7 @@ class RequestLog {
     // Rises from one request to the next.
     uint64_t serial = 0;
     uint64_t fingerprint = 0;
-    // One that is neither running nor has a response was running when its
-    // worker died.
+    // One that is neither running nor has a response has an unknown outcome.
     bool running = false;
     std::optional<std::string> response;
     std::vector<Replay> retries;

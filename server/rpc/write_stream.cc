@@ -68,8 +68,11 @@ class WriteStream final
 
   absl::Status WriteMessage() {
     if (buffer_.empty()) RETURN_IF_ERROR(Open());
+    const uint64_t offset =
+        message_.has_offset() ? message_.offset() : next_offset_;
     if (message_.has_xxh3()) {
-      RETURN_IF_ERROR(wire::CheckHash(message_.data(), message_.xxh3()));
+      RETURN_IF_ERROR(
+          wire::CheckHash(message_.data(), message_.xxh3() ^ offset));
     }
     const uint64_t size = message_.data().size();
     if (total_size_ && size > *total_size_ - received_) {
@@ -77,8 +80,6 @@ class WriteStream final
                    "the stream carries more than the %d bytes it announced",
                    *total_size_);
     }
-    const uint64_t offset =
-        message_.has_offset() ? message_.offset() : next_offset_;
     // Checked now, so that no message is accepted after one that will be
     // refused.
     RETURN_IF_ERROR(engine_.Inspect([&](const Catalog& catalog)

@@ -168,3 +168,11 @@ def test_sigterm_ends_even_a_worker_that_is_stuck(start):
 def test_the_keeper_loads_neither_cuda_nor_grpc(faulty):
     loaded = Path(f"/proc/{faulty.process.pid}/maps").read_text()
     assert "libcuda" not in loaded and "libgrpc" not in loaded
+
+
+def test_every_reload_is_answered(daemon):
+    for _ in range(3):
+        before = daemon.worker()
+        askers = [subprocess.Popen([DAEMON, "--reload", str(daemon.process.pid)]) for _ in range(6)]
+        assert [asker.wait(timeout=60) for asker in askers] == [0] * 6
+        assert daemon.worker() != before

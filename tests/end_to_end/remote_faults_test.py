@@ -309,3 +309,19 @@ def test_tenants_across_a_lossy_link_with_tls_and_a_partition(start, folder, net
     threading.Timer(0.3, network.run, [1, "ip link set v1 down"]).start()
     assert reason(near.clone, "a", "far:a") == "PEER_UNREACHABLE"
     assert far.get("a") == data
+
+
+@pytest.mark.parametrize("at, bit", [(0, 0x04), (-1, 0x02)], ids=["tag", "offset"])
+def test_a_damaged_field_is_never_published(start, folder, at, bit):
+    pair = Pair(start, folder)
+    pair.near.put("a", noise(6 * MIB))
+    pair.far.put("b", b"old")
+    # The last byte of the offset 4 MiB, and then the tag and length of 2 MiB of data.
+    fields = b"\x10\x80\x80\x80\x02\x1a\x80\x80\x80\x01"
+
+    def damage(chunk):
+        chunk.data[chunk.data.find(fields) + 5 + at] ^= bit
+
+    pair.relay.once(lambda chunk: fields in chunk.data, damage)
+    assert reason(pair.near.clone, "a", "relayed:b") == "CHECKSUM_MISMATCH"
+    assert pair.far.get("b") == b"old"

@@ -172,3 +172,19 @@ def test_a_destination_that_refuses_its_bytes_fails_the_copy(pair, way, size):
     with receiver.map("b"):
         assert reason(pair.near.copy, there + "a", here + "b", size=size) == "BUFFER_MAPPED"
     assert receiver.get("b") == bytes(size)
+
+
+@both_ways
+def test_many_copies_share_a_small_budget_for_messages(start, folder, way):
+    # Each of these tenants takes its share.
+    for end in "near", "far":
+        tenants = (f'[tenants.t{n}]\nfolder = "{folder}/{end}{n}"\n' for n in range(15))
+        (folder / f"{end}.toml").write_text("".join(tenants))
+    near = "--config", folder / "near.toml", "--client-timeout", 30, "--peer-streams", 8
+    pair = Pair(start, folder, near=near, far=("--config", folder / "far.toml"))
+    sender, receiver, there, here = pair.ends(way)
+    sender.put("a", noise(64 * MIB))
+    receiver.alloc(64 * MIB, name="b")
+    with ThreadPoolExecutor(16) as threads:
+        list(threads.map(lambda _: pair.near.copy(there + "a", here + "b"), range(16)))
+    assert receiver.checksum("b") == sender.checksum("a")
