@@ -71,7 +71,8 @@ absl::Status SendPieces(Line& line, const Cutter& cutter,
   const absl::Status sent =
       call.Outcome(stream->Finish(), /*repeatable=*/false);
   RETURN_IF_ERROR(more.status());
-  if (!sent.ok() || response.bytes() == bytes) return sent;
+  RETURN_IF_ERROR(sent);
+  if (response.bytes() == bytes) return absl::OkStatus();
   // To the daemon, a message that does not parse looks like the stream's end.
   return Error(Reason::kChecksumMismatch,
                "only %d of a stream's %d bytes arrived undamaged",

@@ -124,7 +124,7 @@ absl::StatusOr<BufferInfo> PushNew(const CopySpec& spec,
   }
   const absl::StatusOr<BufferInfo> old = LookUpThere(pipeline, name);
   if (!old.ok() && ReasonOf(old.status()) != Reason::kBufferNotFound) {
-    return old;
+    return old.status();
   }
   ASSIGN_OR_RETURN(
       const RemoteDraft draft,

@@ -103,8 +103,7 @@ class Pipeline {
   absl::Status BlameThisEnd(absl::Status failure) ABSL_LOCKS_EXCLUDED(mutex_);
   // Closes the leases. False if the peer had given one up already.
   bool Release();
-  // The same, and gives the failure as the shipment's caller should
-  // see it.
+  // The same, and gives the failure as the shipment's caller should see it.
   absl::Status Fail(const absl::Status& status, const std::string& peer);
 
  private:
