@@ -14,14 +14,11 @@
 #include "lib/base/units.h"
 
 namespace peercopy {
-namespace {
 
 absl::StatusOr<ByteRange> CheckWithin(const BufferInfo& buffer,
                                       const Range& range) {
-  return peercopy::CheckWithin(range, buffer.size, buffer.name, buffer.id);
+  return CheckWithin(range, buffer.size, buffer.name, buffer.id);
 }
-
-}  // namespace
 
 absl::StatusOr<Moved> Mover::Write(const BufferRef& ref, uint64_t offset,
                                    const ByteSource& source,

@@ -7,9 +7,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/cpp/byte_io.h"
+#include "lib/base/byte_range.h"
 #include "peercopy/client.h"
 
 namespace peercopy {
+
+absl::StatusOr<ByteRange> CheckWithin(const BufferInfo& buffer,
+                                      const Range& range);
 
 // `spec` without its name, and with what it leaves open taken from the `old`
 // buffer of that name, if there is one.

@@ -1,8 +1,6 @@
 #include "server/remote/grpc_courier.h"
 
-#include <algorithm>
 #include <chrono>
-#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -114,7 +112,7 @@ void GrpcCourier::Serve(const std::string& peer) {
 void GrpcCourier::Carry(Order order) {
   const Shipment& shipment = *order.shipment;
   // The peer holds on to a silent client for one timeout, and to its leases for
-  // a second.
+  // another.
   Pipeline pipeline({engine_, requests_, replies_}, peers_.at(shipment.peer),
                     2 * options_.client_timeout, *order.progress);
   absl::StatusOr<CopyResult> delivery = Haul(shipment, pipeline);

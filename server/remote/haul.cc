@@ -64,10 +64,6 @@ absl::StatusOr<BufferInfo> LookUpThere(Pipeline& pipeline,
   });
 }
 
-absl::StatusOr<ByteRange> Within(const BufferInfo& buffer, const Range& range) {
-  return CheckWithin(range, buffer.size, buffer.name, buffer.id);
-}
-
 // The buffer that `ref` was found to mean, on the side that it names.
 BufferRef Fixed(const BufferRef& ref, const BufferInfo& found) {
   return ref.side ? BufferRef(found).On(*ref.side) : found;
@@ -78,8 +74,8 @@ absl::StatusOr<uint64_t> SizeOf(const CopySpec& spec,
                                 const BufferInfo& source) {
   ASSIGN_OR_RETURN(
       const ByteRange range,
-      Within(source, {spec.source_offset,
-                      spec.size_is_limit ? std::nullopt : spec.size}));
+      CheckWithin(source, {spec.source_offset,
+                           spec.size_is_limit ? std::nullopt : spec.size}));
   if (range.size() <= spec.size.value_or(range.size())) return range.size();
   return Error(Reason::kOutOfRange,
                "the source's %d bytes do not fit the destination's %d",
@@ -106,7 +102,8 @@ absl::Status PushInPlace(const CopySpec& spec, const LocalHold& source,
                          uint64_t size, Pipeline& pipeline) {
   ASSIGN_OR_RETURN(const Lease* lease, pipeline.LeaseThere(spec.destination));
   const BufferInfo& target = *lease->held();
-  RETURN_IF_ERROR(Within(target, {spec.destination_offset, size}).status());
+  RETURN_IF_ERROR(
+      CheckWithin(target, {spec.destination_offset, size}).status());
   RETURN_IF_ERROR(pipeline.Enter(Stage::kInPlace));
   return pipeline.Send(
       source.lease, spec.source_offset, *lease,
@@ -170,7 +167,7 @@ absl::StatusOr<CopyResult> PullInPlace(const CopySpec& spec,
   ASSIGN_OR_RETURN(const LocalHold target,
                    HoldHere(pipeline, spec.destination));
   RETURN_IF_ERROR(pipeline.BlameThisEnd(
-      Within(target.buffer, {spec.destination_offset, size}).status()));
+      CheckWithin(target.buffer, {spec.destination_offset, size}).status()));
   RETURN_IF_ERROR(pipeline.Enter(Stage::kInPlace));
   const BufferOffset to{Fixed(spec.destination, target.buffer),
                         spec.destination_offset};

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
+#include "client/cpp/mover.h"
 #include "lib/base/byte_range.h"
 
 namespace peercopy {
@@ -33,7 +34,7 @@ absl::Status Packing::CheckFirstPart(const BufferInfo& end) const {
   if (part.count() == 0) return absl::OkStatus();
   const uint64_t largest =
       part.sizes ? std::ranges::max(*part.sizes) : part.size;
-  return CheckWithin({0, largest}, end.size, end.name, end.id).status();
+  return CheckWithin(end, {0, largest}).status();
 }
 
 BatchSpec Packing::Half(const BufferRef& packed, bool gathers) const {
