@@ -56,9 +56,15 @@ absl::StatusOr<std::set<std::string>> OwnGpus() {
   return uuids;
 }
 
+// Empty if the default is used.
+std::string ChosenEndpoint(const ClientOptions& options) {
+  return options.endpoint.empty()
+             ? std::string(Environment("PEERCOPY_ENDPOINT"))
+             : options.endpoint;
+}
+
 bool OnNetwork(const ClientOptions& options) {
-  return IsOnNetwork(options.endpoint.empty() ? Environment("PEERCOPY_ENDPOINT")
-                                              : options.endpoint);
+  return IsOnNetwork(ChosenEndpoint(options));
 }
 
 std::string HowToReach(const ClientOptions& options, const absl::Status& why) {
@@ -93,11 +99,10 @@ std::string HowToReach(const ClientOptions& options, const absl::Status& why) {
   if (std::error_code error; std::filesystem::is_socket(*path, error)) {
     return "The daemon that made this socket has ended. Start peercopyd again.";
   }
-  if (!path->starts_with(kServiceFolder) && access(kServiceFolder, F_OK) == 0) {
+  if (ChosenEndpoint(options).empty() && access(kServiceFolder, F_OK) == 0) {
     return absl::StrFormat(
         "A service seems to have its sockets under %s. Name yours with "
-        "--endpoint "
-        "or $PEERCOPY_ENDPOINT.",
+        "--endpoint or $PEERCOPY_ENDPOINT.",
         kServiceFolder);
   }
   return "Start peercopyd, or name its socket with --endpoint or "
@@ -263,8 +268,8 @@ class Doctor {
       findings_.Fault("peers",
                       absl::StrCat(Quote(peer.name()), ": ", peer.failure()),
                       "Check that peercopyd runs there with --listen, has this "
-                      "tenant, and has a "
-                      "name from this daemon's certificate as an --operator.");
+                      "tenant, and has a name from this daemon's certificate "
+                      "as an --operator.");
     }
     if (answered == 0) return;
     findings_.Ok("peers", absl::StrFormat("%d of %d answered", answered,
